@@ -97,13 +97,13 @@ impl Directory {
     /// Where the task stands. Unless it is finished, its run may have gone on since the result was written.
     pub fn record(&self, instance: &Instance) -> Option<Record> {
         let saved = self.saved_record(instance);
-        if saved.as_ref().is_some_and(Record::is_finished) {
+        if saved.as_ref().is_some_and(|record| record.finished) {
             return saved;
         }
         let of_run =
             self.run(instance).and_then(|run| Some(Record::of(instance, &run, &run.database().ok()?.tree().ok()?)));
         match of_run {
-            Some(record) if record.is_finished() => {
+            Some(record) if record.finished => {
                 // It can be made from the run again.
                 let _ = self.save_record(&record);
                 Some(record)

@@ -36,7 +36,7 @@ impl Ledger {
     }
 
     pub fn is_finished(&self, instance: &Instance) -> bool {
-        self.get(instance).is_some_and(Record::is_finished)
+        self.get(instance).is_some_and(|record| record.finished)
     }
 
     pub fn spent<'a>(&self, instances: impl IntoIterator<Item = &'a Instance>) -> f64 {

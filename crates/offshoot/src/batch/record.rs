@@ -108,10 +108,6 @@ impl Record {
         }
     }
 
-    pub fn is_finished(&self) -> bool {
-        self.finished
-    }
-
     pub fn cost(&self) -> f64 {
         self.usage.cost_usd.unwrap_or_default()
     }

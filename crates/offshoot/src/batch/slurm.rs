@@ -17,7 +17,6 @@ use super::directory::{self, Directory};
 use super::instance::Instance;
 use super::ledger::Ledger;
 use super::pool::Pool;
-use super::record::Record;
 use super::table::Table;
 use crate::exit;
 use crate::ui::terminal;
@@ -183,7 +182,7 @@ fn follow(job: &str, directory: &Directory, instances: &[Instance], ledger: &mut
                 continue;
             }
             // A run's database is read only once no node is writing it.
-            let finished = || directory.saved_record(instance).filter(Record::is_finished);
+            let finished = || directory.saved_record(instance).filter(|record| record.finished);
             let Some(record) = (if has_ended { directory.record(instance) } else { finished() }) else { continue };
             match &record.failure {
                 None if record.finished => table.end(&record),

@@ -41,7 +41,7 @@ struct Row {
 
 impl Table {
     pub fn new(instances: &[Instance], ledger: &Ledger) -> Table {
-        let finished: Vec<_> = instances.iter().filter_map(|it| ledger.get(it)).filter(|it| it.is_finished()).collect();
+        let finished: Vec<_> = instances.iter().filter_map(|it| ledger.get(it)).filter(|it| it.finished).collect();
         let (total, of_finished) = (instances.len(), finished.iter().map(|record| record.usage).sum());
         if !finished.is_empty() {
             terminal::say(&format!("Already finished: {} of {}.", finished.len(), text::count(total, "task")));
@@ -106,7 +106,7 @@ impl Progress {
     /// Returns the task's place among those that have ended, such as `[3/50]`.
     fn end(&mut self, record: &Record) -> String {
         self.running.remove(&record.instance_id);
-        let (count, usage) = match record.is_finished() {
+        let (count, usage) = match record.finished {
             true => (&mut self.finished, &mut self.of_finished),
             false => (&mut self.failed, &mut self.of_failed),
         };

@@ -20,7 +20,7 @@ pub struct Ended {
 
 pub fn work(pool: &Pool, instance: &Instance, budget: Option<&Arc<Budget>>, observer: Observer) -> Ended {
     let lock = pool.directory.lock_task(&instance.instance_id);
-    if let Some(record) = pool.directory.saved_record(instance).filter(Record::is_finished) {
+    if let Some(record) = pool.directory.saved_record(instance).filter(|record| record.finished) {
         return Ended { record, halts_batch: false };
     }
     let mut record = Record::unstarted(instance);
@@ -46,7 +46,7 @@ fn solve(
     record: &mut Record,
 ) -> anyhow::Result<()> {
     *record = pool.directory.record(instance).unwrap_or_else(|| record.clone());
-    if record.is_finished() {
+    if record.finished {
         return Ok(());
     }
     let run = open(pool, instance, observer)?;
@@ -61,7 +61,7 @@ fn solve(
     *record = Record::of(instance, &run.stored, &run.tree());
     let stored = run.stored.clone();
     drop(run);
-    if record.is_finished() {
+    if record.finished {
         // A copy of the repository for each of hundreds of tasks would fill the disk. What cannot go does no harm.
         let _ = offshoot_sandbox::release_run(&stored.dir);
     }
