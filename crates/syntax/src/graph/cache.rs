@@ -7,7 +7,7 @@ use super::index::{self, Index};
 use crate::language::Language;
 
 /// Change this when the same source, grammar and query would give another index.
-const FORMAT: &str = "2";
+const FORMAT: &str = "3";
 
 pub(super) struct Cache {
     directory: PathBuf,
@@ -24,7 +24,8 @@ impl Cache {
         key.update(index::query_source(language).as_bytes()).update(source);
         let path = self.directory.join(&key.finalize().to_hex()[..32]);
         load(&path).unwrap_or_else(|| {
-            let index = Index::build(language, source);
+            // A parse that ran out of time on a busy machine may succeed later, so nothing is stored for it.
+            let Some(index) = Index::build(language, source) else { return Index::default() };
             // A full or read-only disk costs only a parse next time.
             let _ = self.store(&path, &index);
             index
@@ -45,4 +46,22 @@ fn load(path: &Path) -> Option<Index> {
     let bytes = std::fs::read(path).ok()?;
     let (content, checksum) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
     (blake3::hash(content) == *checksum).then(|| postcard::from_bytes(content).ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::language::MAX_SOURCE_BYTES;
+
+    #[test]
+    fn a_parse_that_gave_up_is_not_stored() {
+        let directory = tempfile::tempdir().unwrap();
+        let cache = Cache::new(directory.path());
+        let entries_after = |source: &[u8]| {
+            cache.get_or_build(Language::Python, source);
+            directory.path().read_dir().unwrap().count()
+        };
+        assert_eq!(entries_after(&vec![b'\n'; MAX_SOURCE_BYTES + 1]), 0);
+        assert_eq!(entries_after(b"\n"), 1);
+    }
 }

@@ -98,9 +98,10 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub fn build(language: Language, source: &[u8]) -> Self {
+    /// `None` if the parse gave up.
+    pub fn build(language: Language, source: &[u8]) -> Option<Self> {
+        let tree = language.parse(source, None)?;
         let mut index = Self::default();
-        let Some(tree) = language.parse(source, None) else { return index };
         let query = query(language);
         let mut wrapper_starts = HashMap::new();
         let mut cursor = QueryCursor::new();
@@ -136,7 +137,7 @@ impl Index {
             super::recovery::add_hidden_functions(&mut index, source);
         }
         index.nest(wrapper_starts);
-        index
+        Some(index)
     }
 
     /// Sorts the symbols, and qualifies each by those around it.
