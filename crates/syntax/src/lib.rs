@@ -8,7 +8,7 @@ mod language;
 mod paths;
 mod shell;
 
-pub use edit::{FileEdit, Verdict, breaks_syntax, fingerprint, judge_edits, parses};
+pub use edit::{FileEdit, Verdict, fingerprint, judge_edits, parses};
 pub use graph::{
     Chunk, CodeGraph, Definition, Definitions, IndexSize, Kind, Outline, OutlineError, Reference, References, Role,
     SearchResults, View, Wanted,

@@ -19,21 +19,17 @@ pub struct FileEdit<'a> {
     pub after: Option<&'a [u8]>,
 }
 
-/// The results of [`breaks_syntax`] and [`fingerprint`] for one edit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Verdict {
+    /// The edited file has syntax errors that the original did not.
     pub breaks_syntax: bool,
+    /// See [`fingerprint`].
     pub fingerprint: Option<[u8; 32]>,
 }
 
 /// Whether a file is free of syntax errors. `None` if its language is unknown or it is too large to parse.
 pub fn parses(path: &str, source: &[u8]) -> Option<bool> {
     Parsed::new(path, source).map(|parsed| parsed.digest.errors == 0)
-}
-
-/// Whether the edited file has syntax errors that the original did not.
-pub fn breaks_syntax(edit: &FileEdit) -> bool {
-    Original::new(edit).judge(edit.after).breaks_syntax
 }
 
 /// A hash of the path and the edited syntax tree, less comments and layout. `None` if the tree is unchanged.

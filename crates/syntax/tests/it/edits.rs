@@ -1,4 +1,8 @@
-use offshoot_syntax::{FileEdit, breaks_syntax, fingerprint, judge_edits, parses};
+use offshoot_syntax::{FileEdit, fingerprint, judge_edits, parses};
+
+fn breaks_syntax(edit: &FileEdit) -> bool {
+    judge_edits(&[*edit])[0].breaks_syntax
+}
 
 fn edit<'a>(path: &'a str, before: &'a str, after: &'a str) -> FileEdit<'a> {
     FileEdit { path, before: Some(before.as_bytes()), after: Some(after.as_bytes()) }
