@@ -14,12 +14,18 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 MESSAGE_LIMIT = 2000
-# Tests replace clocks and files with mocks.
-now, open_file = time.monotonic, open
+# Tests replace clocks, files and process ids with mocks.
+now, open_file, getpid = time.monotonic, open, os.getpid
 
 
 class TestHung(BaseException):
     """Not an Exception, so that the code under test does not swallow it."""
+
+
+def unlist(variable: str, separator: str, entry: str) -> None:
+    others = separator.join(each for each in os.environ.pop(variable, "").split(separator) if each != entry)
+    if others:
+        os.environ[variable] = others
 
 
 class Session:
@@ -37,12 +43,12 @@ class Session:
         self.root = os.path.realpath(request["root"])
         self.files = [os.path.join(self.root, path) for path in request["files"]]
         self.names, self.limit, self.trial = (set(request["names"]), request["test_seconds"], request["trial_seconds"])
-        self.pid, self.first_start = os.getpid(), 0.0
+        self.pid, self.first_start = getpid(), 0.0
         self.running: "dict[str, dict[str, Any]]" = {}
         self.search_path = os.environ.get("PYTHONPATH", "")
-        os.environ["PYTHONPATH"] = os.pathsep.join(p for p in self.search_path.split(os.pathsep) if p != HERE)
-        if not os.environ["PYTHONPATH"]:
-            del os.environ["PYTHONPATH"]
+        # The programs that tests start must not load these hooks.
+        unlist("PYTHONPATH", os.pathsep, HERE)
+        unlist("PYTEST_PLUGINS", ",", __name__)
         Session.current = self
 
     def close(self) -> None:
@@ -50,7 +56,7 @@ class Session:
         Session.current = None
 
     def write(self, **line: object) -> None:
-        if os.getpid() == self.pid:
+        if getpid() == self.pid:
             with open_file(os.path.join(HERE, "results.jsonl"), "a", encoding="utf-8") as file:
                 file.write(self.encode(line) + "\n")
 
@@ -99,7 +105,8 @@ class Session:
             self.signal.signal(self.signal.SIGALRM, interrupt)
         except ValueError:  # Not the main thread: the limit on the whole command still holds.
             return
-        self.signal.setitimer(self.signal.ITIMER_REAL, seconds)
+        # It repeats, because the next subtest or the teardown may hang too.
+        self.signal.setitimer(self.signal.ITIMER_REAL, seconds, 0 if self.trial else self.limit)
 
     def disarm(self) -> None:
         self.signal.setitimer(self.signal.ITIMER_REAL, 0)
@@ -121,9 +128,6 @@ def attach_to_pytest(_module: object) -> None:
 
 
 def pytest_configure(config: "Any") -> None:
-    others = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name not in ("", __name__)]
-    if others:
-        os.environ["PYTEST_PLUGINS"] = ",".join(others)
     if Session.current is None:
         from offshoot_pytest import Reporter
 
