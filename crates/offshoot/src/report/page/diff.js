@@ -4,6 +4,15 @@ const DIFF_LINES_AT_FIRST = 400;
 const DIFF_FILES_AT_FIRST = 30;
 const NOTEWORTHY_HEADER = /^(new file|deleted file|new mode .*|rename from .*|GIT binary patch|Binary files)/;
 
+/** Git quotes an unusual name, and writes its bytes outside ASCII in octal. */
+function fileName(label) {
+  const decoded = (run) =>
+    new TextDecoder().decode(Uint8Array.from(run.match(/\d+/g), (digits) => parseInt(digits, 8)));
+  const unescaped = (run, character) => character ?? decoded(run);
+  const name = /^"(.*)"$/.exec(label)?.[1].replace(/(?:\\[0-7]{3})+|\\(["\\])/g, unescaped) ?? label;
+  return name.replace(/^[ab]\//, "");
+}
+
 function parseDiff(patch) {
   const files = [];
   let file, before, after;
@@ -12,7 +21,7 @@ function parseDiff(patch) {
   for (const line of patch.split(/\r?\n/)) {
     const hunk = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(line);
     if (line.startsWith("diff --git ")) {
-      begin(line.replace(/^.* "?b\/|"$/g, ""));
+      begin(fileName(line.replace(/^.* (?="?b\/)/, "")));
       leftBefore = leftAfter = 0;
     } else if (hunk && file) {
       [before, leftBefore, after, leftAfter] = hunk.slice(1).map((number) => Number(number ?? 1));
@@ -28,7 +37,7 @@ function parseDiff(patch) {
       file.lines.push(row);
     } else if (/^(---|\+\+\+) /.test(line)) {
       if (!file || file.lines.length) begin("");
-      if (!line.startsWith("/dev/null", 4)) file.path = line.slice(4).replace(/^"?[ab]\/|"?(\t.*)?$/g, "");
+      if (!line.startsWith("/dev/null", 4)) file.path = fileName(line.slice(4).split("\t")[0]);
     } else {
       const note = NOTEWORTHY_HEADER.exec(line)?.[1];
       if (note) file?.notes.push(/binary/i.test(note) ? "binary" : note);

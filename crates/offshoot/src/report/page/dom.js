@@ -2,12 +2,13 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 
-/** Control characters, and those that reorder text, which could make code read as something that it is not. */
-const INVISIBLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+/** Control characters, and those that reorder or hide text, which could make code read as something that it is not. */
+const INVISIBLE =
+  /[\0-\x08\x0b-\x1f\x7f-\x9f\p{Bidi_Control}\u200b\u2028\u2029\u2060-\u2064\ufeff\u{e0000}-\u{e007f}]/gu;
 
 function visible(text) {
   const name = (code) => (code < 32 ? String.fromCharCode(0x2400 + code) : `⟨U+${code.toString(16).toUpperCase()}⟩`);
-  return text.replaceAll("\r\n", "\n").replace(INVISIBLE, (character) => name(character.charCodeAt(0)));
+  return text.replaceAll("\r\n", "\n").replace(INVISIBLE, (character) => name(character.codePointAt(0)));
 }
 
 /** Replaces an element's children. Lists are flattened, and what is absent or false is left out. */
