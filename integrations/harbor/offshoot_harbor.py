@@ -14,9 +14,10 @@ from harbor.models.agent.context import AgentContext, ModelUsage
 from pydantic import Field, FilePath
 
 INSTALLED = "/installed-agent"
-KEYS = (
+PROVIDER_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_ENDPOINT",
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
     "OFFSHOOT_API_KEY",
@@ -93,10 +94,10 @@ class Offshoot(BaseInstalledAgent):
         )
         model = ["--model", self.model_name] if self.model_name else []
         solve = ["bash", "-c", SOLVE, "solve", str(logs), *model, *shlex.split(self.options.flags)]
-        keys = {name: value for name in KEYS if (value := self._get_env(name))}
+        variables = {name: value for name in PROVIDER_VARIABLES if (value := self._get_env(name))}
         # Only an interactive shell reads the .bashrc in which many images activate their toolchain.
         command = ["bash", "-i", "-c", 'cd "$0" && exec "$@"']
-        await self.exec_as_agent(environment, f'{shlex.join(command)} "$PWD" {shlex.join(solve)}', env=keys)
+        await self.exec_as_agent(environment, f'{shlex.join(command)} "$PWD" {shlex.join(solve)}', env=variables)
 
     def populate_context_post_run(self, context: AgentContext) -> None:
         attempts = [read_json(path) for path in sorted(self.logs_dir.glob("attempts/*.json"))]
