@@ -16,6 +16,10 @@ jobs:
       - uses: actions/checkout@v4
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - name: Install micromamba, with which the suites get their programs
+        run: |
+          conda create --quiet --yes --override-channels --channel conda-forge --prefix "$RUNNER_TEMP/mamba" micromamba
+          sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin/
       - name: Allow user namespaces, which the sandbox needs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Run every check
