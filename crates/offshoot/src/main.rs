@@ -9,6 +9,7 @@ mod drive;
 mod embedded;
 mod exit;
 mod home;
+mod input;
 mod pools;
 #[cfg(test)]
 mod reference;

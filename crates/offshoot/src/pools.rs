@@ -1,19 +1,17 @@
 //! Tasks with several patches each, in JSON Lines: our labelled pools, and Trae's candidate files.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use flate2::bufread::MultiGzDecoder;
 use offshoot_engine::candidate::Candidate;
 use offshoot_engine::select::Submission;
 use offshoot_engine::text;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::input;
+
 pub const LARGEST_FILE: u64 = 1 << 30;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 /// All that a selector may know of a task. The labels are kept beside it, so that they cannot reach one.
 pub struct Task {
@@ -46,6 +44,7 @@ impl Task {
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "an object")]
 struct Line {
     #[serde(default)]
     instance_id: String,
@@ -101,34 +100,29 @@ impl Line {
     }
 }
 
-/// The bytes of a file, or of standard input for `-`, unpacked if they are gzipped.
-pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let read = || {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut source = BufReader::new(source);
-        let is_gzipped = source.fill_buf()?.starts_with(GZIP_MAGIC);
-        let source: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
-        let mut bytes = Vec::new();
-        source.take(limit + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= limit, "it is larger than the limit of {} MiB", limit >> 20);
-        Ok(bytes)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+/// A field that went unread for its capitals would lose a patch or its regressions without a word.
+fn with_plain_names(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().map(|(name, value)| (name.trim().to_lowercase(), with_plain_names(value))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(with_plain_names).collect(),
+        other => other,
+    }
 }
 
 pub fn read(path: &Path) -> Result<Vec<Pool>> {
-    parse(path, &read_bytes(path, LARGEST_FILE)?)
+    parse(path, &input::read_bytes(path, LARGEST_FILE)?)
 }
 
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Pool>> {
-    let text = text::decode(bytes);
-    let pool = |(index, line): (usize, serde_json::Result<Line>)| {
-        let pool = line.map_err(Into::into).and_then(Line::into_pool);
-        pool.with_context(|| format!("task {} of {} is not a set of candidates", index + 1, path.display()))
+    let (file, mut pools) = (path.display(), Vec::new());
+    let add = |line, record: Result<Value>| {
+        let pool = record.and_then(|record| serde_json::from_value::<Line>(with_plain_names(record))?.into_pool());
+        let task = pools.len() + 1;
+        pools.push(pool.with_context(|| format!("task {task} of {file}, on line {line}, is not a set of candidates")));
     };
-    let pools: Vec<_> =
-        serde_json::Deserializer::from_str(&text).into_iter().enumerate().map(pool).collect::<Result<_>>()?;
-    ensure!(!pools.is_empty(), "{} holds no task. Give a file with one JSON object on each line", path.display());
-    Ok(pools)
+    input::json_records(bytes, add).with_context(|| format!("cannot read {file}"))?;
+    ensure!(!pools.is_empty(), "{file} holds no task. Give a file with one JSON object on each line");
+    pools.into_iter().collect()
 }

@@ -7,6 +7,7 @@ use clap::Args;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use offshoot_engine::settings::MAX_ISSUE_BYTES;
 
+use crate::input::{self, SAVE_AS_TEXT};
 use crate::tracker;
 use crate::ui::terminal;
 
@@ -69,32 +70,28 @@ fn refuse_a_mere_name(issue: &str) -> Result<()> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    const SAVE_AS_TEXT: &str = "Save it as plain text in UTF-8";
     let formats =
         [(&b"{\\rtf"[..], "rich text"), (b"%PDF-", "a PDF"), (b"PK\x03\x04", "a Word document or an archive")];
     if let Some((_, format)) = formats.iter().find(|(magic, _)| bytes.starts_with(magic)) {
         bail!("it is {format}. {SAVE_AS_TEXT}");
     }
-    let encoding = Encoding::for_bom(bytes).map(|(marked, _)| marked).or_else(|| unmarked_utf16(bytes));
-    let (text, has_errors) = encoding.unwrap_or(UTF_8).decode_with_bom_removal(bytes);
-    ensure!(!text.contains('\0'), "it is not text, or is UTF-32. {SAVE_AS_TEXT}");
-    if !has_errors {
-        return Ok(text.into_owned());
+    let encoding = Encoding::for_bom(bytes).map_or_else(|| likely_encoding(bytes), |(marked, _)| marked);
+    let text = input::decode(bytes, encoding)?;
+    if encoding == WINDOWS_1252 {
+        terminal::warn("the issue is not UTF-8, so it is read as Windows-1252.");
     }
-    // Western text has its accents one or two at a time. Any other legacy encoding could only be guessed at.
-    let is_western = encoding.is_none() && bytes.split(u8::is_ascii).all(|run| run.len() <= 2);
-    let has_utf8 = bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
-    let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
-    ensure!(is_western && !has_utf8, "line {line} is not {}. {SAVE_AS_TEXT}", encoding.unwrap_or(UTF_8).name());
-    terminal::warn("the issue is not UTF-8, so it is read as Windows-1252.");
-    Ok(WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned())
+    Ok(text.into_owned())
 }
 
-/// Without a byte-order mark, UTF-16 shows in the zero that goes with each ASCII character.
-fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
+/// UTF-16 shows in the zero beside each ASCII character, and Western text has its accents one or two at a time.
+fn likely_encoding(bytes: &[u8]) -> &'static Encoding {
     let zeros = |offset: usize| bytes.iter().skip(offset).step_by(2).filter(|byte| **byte == 0).count();
     let has_zeros = |offset| zeros(offset) * 16 > bytes.len() && zeros(offset) > 4 * zeros(1 - offset);
-    [(1, UTF_16LE), (0, UTF_16BE)].into_iter().find(|(offset, _)| has_zeros(*offset)).map(|(_, encoding)| encoding)
+    let is_western = !bytes.is_ascii()
+        && bytes.split(u8::is_ascii).all(|run| run.len() <= 2)
+        && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii());
+    let guesses = [(has_zeros(1), UTF_16LE), (has_zeros(0), UTF_16BE), (is_western, WINDOWS_1252)];
+    guesses.into_iter().find(|(fits, _)| *fits).map_or(UTF_8, |(_, encoding)| encoding)
 }
 
 fn tidy(issue: &str) -> Result<String> {

@@ -1,23 +1,20 @@
 //! Reads instances from JSONL, JSON or Parquet. A bad record is reported by its place and the rest are kept.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use flate2::read::MultiGzDecoder;
+use anyhow::{Context, Result, ensure};
 use parquet::basic::Compression;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::Type;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::hub;
 use super::instance::{self, Instance};
-
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+use crate::input;
 
 #[derive(Default)]
 pub struct Loaded {
@@ -56,8 +53,6 @@ impl Loaded {
         let mut reader = BufReader::new(file);
         let read = match reader.fill_buf()? {
             [b'P', b'A', b'R', b'1', ..] => read_parquet(reader.into_inner(), &mut add),
-            [0x1f, 0x8b, ..] => read_text(MultiGzDecoder::new(reader), &mut add),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("{name} is UTF-16: save it as UTF-8"),
             _ => read_text(reader, &mut add),
         };
         read.with_context(|| format!("cannot read instances from {name}"))
@@ -91,69 +86,10 @@ fn read_parquet(mut file: File, add: &mut impl FnMut(String, Result<Value>)) -> 
     Ok(())
 }
 
-fn read_text(mut reader: impl Read, add: &mut impl FnMut(String, Result<Value>)) -> Result<()> {
+fn read_text(reader: BufReader<File>, add: &mut impl FnMut(String, Result<Value>)) -> Result<()> {
     let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes)?;
-    let text = without_mark(&bytes);
-    let error = match serde_json::Deserializer::from_slice(text).into_iter().collect::<Result<Vec<&RawValue>, _>>() {
-        Ok(documents) => return read_documents(text, &documents, add),
-        Err(error) => error,
-    };
-    // Files that were joined with `cat` have marks in the middle too.
-    let lines = text.split(|&byte| byte == b'\n').map(|line| without_mark(line).trim_ascii());
-    let mut lines = lines.zip(1..).filter(|(line, _)| !line.is_empty()).peekable();
-    // A bracket alone on the first line opens one document, whose lines would each be reported as malformed.
-    if lines.peek().is_some_and(|(line, _)| matches!(*line, b"{" | b"[")) {
-        return Err(error).context("it is not valid JSON");
-    }
-    for (line, number) in lines {
-        add(format!("line {number}"), parse(line));
-    }
-    Ok(())
-}
-
-fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
-}
-
-/// The parser's own place would count from the start of the record, and contradict the line that is reported.
-fn parse(record: &[u8]) -> Result<Value> {
-    serde_json::from_slice(record).map_err(|error| {
-        let complaint = error.to_string();
-        anyhow!("not valid JSON: {}", complaint.rsplit_once(" at line ").map_or(&*complaint, |(cause, _)| cause))
-    })
-}
-
-/// Instances or lists of them, one after another however they are laid out, or one object of instances keyed by id.
-fn read_documents(text: &[u8], documents: &[&RawValue], add: &mut impl FnMut(String, Result<Value>)) -> Result<()> {
-    let mut records: Vec<(Option<String>, &RawValue)> = Vec::new();
-    for &document in documents {
-        let keyed = (documents.len() == 1).then(|| serde_json::from_str::<BTreeMap<String, &RawValue>>(document.get()));
-        match keyed {
-            Some(Ok(keyed)) if keyed.values().all(|value| value.get().starts_with('{')) => {
-                records.extend(keyed.into_iter().map(|(id, record)| (Some(id), record)));
-            }
-            _ if document.get().starts_with('[') => {
-                let list: Vec<&RawValue> = serde_json::from_str(document.get())?;
-                records.extend(list.into_iter().map(|record| (None, record)));
-            }
-            _ => records.push((None, document)),
-        }
-    }
-    // Raw values borrow from the text, so their addresses give their order and their lines.
-    records.sort_by_key(|(_, record)| record.get().as_ptr());
-    let (mut line, mut counted) = (1, 0);
-    for (id, record) in records {
-        let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
-        line += text[counted..offset].iter().filter(|&&byte| byte == b'\n').count();
-        counted = offset;
-        let mut value = parse(record.get().as_bytes());
-        if let (Some(id), Ok(Value::Object(fields))) = (id, &mut value) {
-            fields.entry("instance_id").or_insert(id.into());
-        }
-        add(format!("line {line}"), value);
-    }
-    Ok(())
+    input::unpacked(reader)?.read_to_end(&mut bytes)?;
+    input::json_records(&bytes, |line, record| add(format!("line {line}"), record))
 }
 
 #[cfg(test)]
@@ -205,6 +141,16 @@ mod tests {
         assert_eq!((ids(&loaded), lines(&loaded)), (vec!["a", "b"], vec!["1", "4", "5", "6"]));
         let loaded = load_bytes(format!("[\n{A},\nnull,\n{B}\n]")).unwrap();
         assert_eq!((ids(&loaded), lines(&loaded)), (vec!["a", "b"], vec!["3"]));
+    }
+
+    #[test]
+    fn utf16_is_read_and_a_line_in_another_encoding_is_reported_alone() {
+        let utf16: Vec<_> = format!("\u{feff}{A}\r\n{B}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(ids(&load_bytes(utf16).unwrap()), ["a", "b"]);
+        let latin = b"{\"instance_id\": \"c\", \"problem_statement\": \"caf\xe9\"}";
+        let loaded = load_bytes([A.as_bytes(), latin, B.as_bytes()].join(&b'\n')).unwrap();
+        assert_eq!((ids(&loaded), lines(&loaded)), (vec!["a", "b"], vec!["2"]));
+        assert!(loaded.malformed[0].problem.starts_with("it is not UTF-8"));
     }
 
     #[test]

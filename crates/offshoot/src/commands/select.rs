@@ -7,9 +7,9 @@ use offshoot_engine::settings::{MAX_ATTEMPTS, Settings};
 use offshoot_engine::text;
 
 use crate::args::{self, CheckArgs, IssueArgs, McpArgs, ModelArgs, OutputArgs, PromptArgs, SandboxArgs};
-use crate::drive;
 use crate::exit::Status;
 use crate::pools::{self, Task};
+use crate::{drive, input};
 
 const LARGEST_FILE: u64 = 256 << 20;
 
@@ -96,8 +96,8 @@ impl Select {
     fn read_patches(&self) -> Result<(Vec<Submission>, String)> {
         let (mut submissions, mut issue) = (Vec::new(), String::new());
         for path in &self.patches {
-            let bytes = pools::read_bytes(path, LARGEST_FILE)?;
-            if text::decode(&bytes).trim_start().starts_with('{') {
+            let bytes = input::read_bytes(path, LARGEST_FILE)?;
+            if is_json(path, &text::decode(&bytes)) {
                 let task = self.task_in(path, &bytes)?;
                 submissions.extend(task.patches);
                 issue = task.issue;
@@ -122,4 +122,10 @@ impl Select {
             },
         }
     }
+}
+
+/// An object or a list of them. A patch may start with a bracket too, as in `[PATCH] Fix the mean`.
+fn is_json(path: &Path, text: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl"))
+        || text.trim_start().trim_start_matches('[').trim_start().starts_with('{')
 }

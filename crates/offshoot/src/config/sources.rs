@@ -8,12 +8,14 @@ use std::{env, fmt};
 use anyhow::{Context, Result, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
+use encoding_rs::UTF_8;
 use etcetera::BaseStrategy;
 use offshoot_engine::text;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{Key, Shape};
 use super::{Layer, Origin, Setting};
+use crate::input;
 use crate::ui::terminal;
 
 const PROJECT_FILE: &str = "offshoot.toml";
@@ -49,9 +51,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     let read = File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(bytes.len() <= LARGEST_FILE, "{} is larger than the limit of 64 KiB. Cut it down", path.display());
-    let text = text::decode(&bytes);
-    let is_text = !text.contains(['\0', char::REPLACEMENT_CHARACTER]);
-    ensure!(is_text, "{} is not UTF-8 text. Save it as that", path.display());
+    let text = input::decode(&bytes, UTF_8).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.replace("\r\n", "\n"))
 }
 

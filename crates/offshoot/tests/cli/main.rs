@@ -18,6 +18,7 @@ mod editor;
 mod evidence;
 mod export;
 mod in_place;
+mod inputs;
 mod issues;
 mod mcp;
 mod models;

@@ -38,7 +38,7 @@ impl Project {
     /// A listed file's text; empty for anything else. The listing holds no links, so this never leaves the base.
     pub fn text(&self, path: &str) -> String {
         let bytes = self.has(path).then(|| std::fs::read(self.base.join(path)).ok()).flatten().unwrap_or_default();
-        String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
+        crate::text::decode(&bytes).into_owned()
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {
@@ -83,9 +83,11 @@ pub fn detect(project: &Project, on_host: bool) -> Option<Suite> {
 }
 
 fn make(project: &Project) -> Option<String> {
-    let makefile = project.text("Makefile");
-    let has_target =
-        |target: &&str| makefile.lines().any(|line| line.split_once(':').is_some_and(|(t, _)| t == *target));
+    let makefile = project.text(["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| project.has(name))?);
+    let rules = makefile.lines().filter(|line| !line.starts_with(['\t', '#'])).filter_map(|line| line.split_once(':'));
+    let rules = rules.filter(|(targets, rest)| !targets.contains('=') && !rest.starts_with('='));
+    let targets: Vec<_> = rules.flat_map(|(targets, _)| targets.split_whitespace()).collect();
+    let has_target = |target: &&str| targets.contains(target);
     ["test", "check"].into_iter().find(has_target).map(|target| format!("make {target}"))
 }
 

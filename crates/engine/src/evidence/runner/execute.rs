@@ -79,7 +79,7 @@ impl Suite {
             _ => readers::lines(&read(sandbox, &format!("{scratch}/results.jsonl"))?, &mut results),
         }
         if results.tests.is_empty() && matches!(self.runner(), None | Some(Runner::Maven | Runner::Gradle)) {
-            for path in self.new_xml_files(sandbox, &scratch)? {
+            for path in self.new_xml_files(sandbox, &project.root, &scratch)? {
                 readers::junit(&read(sandbox, &path)?, &mut results);
             }
         }
@@ -122,14 +122,16 @@ impl Suite {
     }
 
     /// XML files that the run wrote in the repository, or at a path that the command names.
-    fn new_xml_files(&self, sandbox: &mut Sandbox, scratch: &str) -> Result<Vec<String>, SandboxError> {
+    fn new_xml_files(&self, sandbox: &mut Sandbox, root: &str, scratch: &str) -> Result<Vec<String>, SandboxError> {
         let words = shell::commands(&self.command).into_iter().flatten();
         let named = words.filter_map(|word| Some(word.text.rsplit('=').next()?.to_owned()));
-        let outside = named.filter(|path| path.starts_with('/') && path.to_ascii_lowercase().ends_with(".xml"));
+        let is_for_reports = |path: &String| path.starts_with("/tmp/") || path.to_ascii_lowercase().ends_with(".xml");
+        let outside =
+            named.filter(|path| path.starts_with('/') && !Path::new(path).starts_with(root)).filter(is_for_reports);
         let places: String = outside.map(|path| format!(" {}", quote(&path))).collect();
         let find = format!(
             "find .{places} \\( -name .git -o -name node_modules \\) -prune -o \
-             -type f -iname '*.xml' -newer {scratch}/request.json -print 2>/dev/null | LC_ALL=C sort"
+             -type f -iname '*.xml' -newer {scratch}/request.json -print 2>/dev/null | LC_ALL=C sort -u"
         );
         let listing = sandbox.run_bounded(&find, HOUSEKEEPING, RESULTS_IN_OUTPUT_BYTES)?;
         Ok(String::from_utf8_lossy(&listing.text).lines().map(String::from).collect())

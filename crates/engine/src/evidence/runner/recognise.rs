@@ -166,8 +166,9 @@ fn write_out_package_script(line: &str, project: &Project) -> Option<String> {
         let before = package["scripts"][format!("pre{script}")].as_str().map(|before| format!("{before} && "));
         let raw = |word: &Word| format!(" {}", &line[word.span.clone()]);
         let is_for_npm = |word: &&Word| ["--", "--silent", "-s"].contains(&word.text.as_str());
+        // The script may end in a comment, so the bracket gets a line of its own.
         Some(format!(
-            "{}( export{} PATH=\"$PWD/node_modules/.bin:$PATH\"; {}{}{} ){}",
+            "{}( export{} PATH=\"$PWD/node_modules/.bin:$PATH\"; {}{}{}\n){}",
             &line[..words.first()?.span.start],
             words[..start].iter().map(raw).collect::<String>(),
             before.unwrap_or_default(),

@@ -11,11 +11,11 @@ pub struct Word {
     pub span: Range<usize>,
 }
 
-/// The simple commands of a line, each without its redirections.
+/// The simple commands of a line, each without its redirections and any here-document that is not for a shell.
 pub fn commands(line: &str) -> Vec<Vec<Word>> {
     let mut commands = Vec::new();
     let mut words = Vec::new();
-    let (mut at, mut redirected) = (0, false);
+    let (mut at, mut redirection, mut delimiters) = (0, None, Vec::new());
     while let Some(next) = line[at..].chars().next() {
         let rest = &line[at..];
         let operator = rest.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -24,25 +24,41 @@ pub fn commands(line: &str) -> Vec<Vec<Word>> {
         } else if rest.starts_with("\\\n") {
             at += 2;
         } else if operator.starts_with(['<', '>']) || rest.starts_with("&>") {
-            at = line.len() - operator.trim_start_matches(['<', '>', '&']).len();
-            redirected = true;
+            let after = operator.trim_start_matches(['<', '>', '&']);
+            redirection = operator.strip_suffix(after);
+            at = line.len() - after.strip_prefix('-').filter(|_| redirection == Some("<<")).unwrap_or(after).len();
         } else if ends_a_command(next) {
             commands.push(std::mem::take(&mut words));
             at += 1;
+            if next == '\n' {
+                delimiters.drain(..).for_each(|delimiter: String| at += document_length(&line[at..], &delimiter));
+            }
         } else if next.is_ascii_whitespace() {
             at += 1;
         } else {
             let span = at..at + word_length(rest);
             at = span.end;
-            if !std::mem::take(&mut redirected) {
-                let raw = &line[span.clone()];
-                words.push(Word { text: shlex::split(raw).map_or_else(|| raw.into(), |parts| parts.join(" ")), span });
+            let raw = &line[span.clone()];
+            let text = shlex::split(raw).map_or_else(|| raw.into(), |parts| parts.join(" "));
+            match redirection.take() {
+                None => words.push(Word { text, span }),
+                Some("<<") if !words.iter().any(|word| ["sh", "bash"].contains(&super::file_name(&word.text))) => {
+                    delimiters.push(text)
+                }
+                Some(_) => {}
             }
         }
     }
     commands.push(words);
     commands.retain(|words| !words.is_empty());
     commands
+}
+
+/// Up to the end of the delimiter's line. With no such line, `<<` was a shift, as in `((1 << 2))`.
+fn document_length(text: &str, delimiter: &str) -> usize {
+    let lines = text.split_inclusive('\n');
+    let last = lines.clone().position(|line| line.trim_start_matches('\t').trim_end_matches('\n') == delimiter);
+    last.map_or(0, |last| lines.take(last + 1).map(str::len).sum())
 }
 
 fn ends_a_command(character: char) -> bool {
@@ -130,8 +146,15 @@ mod tests {
     }
 
     #[test]
+    fn a_here_document_holds_commands_only_for_a_shell() {
+        let line = "cat <<'A' <<- B >t.py; wc <<<A\npytest it's\nA\n\tgo test\n\tB\npytest t.py";
+        assert_eq!(texts(line), [&["cat"][..], &["wc"], &["pytest", "t.py"]]);
+        assert_eq!(texts("/bin/sh <<A\npytest\nA")[1], ["pytest"]);
+    }
+
+    #[test]
     fn any_line_splits_into_ordered_words() {
-        let alphabet: Vec<char> = "a1 é\t\n'\"`$()\\;&|<>#=".chars().collect();
+        let alphabet: Vec<char> = "a1 é\t\n'\"`$()\\;&|<<>#=-".chars().collect();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let line: String = (0..random.usize(..16)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();

@@ -41,6 +41,7 @@ fn each_kind_of_project_gets_its_command() {
         (&[("pom.xml", "")], Some("mvn test")),
         (&[("build.gradle.kts", ""), ("gradlew", "")], Some("./gradlew test")),
         (&[("Makefile", "all:\ncheck: all\n\t./a")], Some("make check")),
+        (&[("makefile", "# To test: run it\r\ntest := 1\r\nlint check : all\r\n")], Some("make check")),
     ];
     for (files, expected) in cases {
         let (_repository, project) = open(files);

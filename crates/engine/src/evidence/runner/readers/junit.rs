@@ -15,7 +15,10 @@ struct Case {
 /// A case counts once it is closed, so a truncated file cannot turn a failure into a pass.
 pub fn read(text: &str, results: &mut Results) {
     let mut reader = Reader::from_str(text);
-    reader.config_mut().expand_empty_elements = true;
+    let config = reader.config_mut();
+    // Reports that scripts write hold unescaped output, which must not hide the tests after it.
+    (config.allow_dangling_amp, config.check_end_names, config.allow_unmatched_ends) = (true, false, true);
+    config.expand_empty_elements = true;
     let mut case: Option<Case> = None;
     let mut in_failure = false;
     loop {
@@ -61,6 +64,9 @@ fn open(tag: &BytesStart) -> Case {
 fn attribute(tag: &BytesStart, name: &str) -> String {
     let found = tag.try_get_attribute(name).ok().flatten();
     found
-        .and_then(|found| Some(found.normalized_value(quick_xml::XmlVersion::Implicit1_0).ok()?.into_owned()))
+        .map(|found| match found.normalized_value(quick_xml::XmlVersion::Implicit1_0) {
+            Ok(value) => value.into_owned(),
+            Err(_) => found.value.to_string(),
+        })
         .unwrap_or_default()
 }

@@ -87,6 +87,13 @@ fn junit_text_is_unescaped() {
 }
 
 #[test]
+fn unescaped_output_in_a_junit_report_hides_no_test() {
+    let xml = "<testsuite><testcase name='a & b'><failure>x && y in <module></failure></testcase>\
+               <testcase name='c'><system-out></b></system-out></testcase><testcase name='d'/></testsuite>";
+    assert_eq!(listing(junit, xml), ["Failed a & b", "Passed c", "Passed d"]);
+}
+
+#[test]
 fn a_doc_test_keeps_its_name_when_its_line_moves() {
     let (reader, text, expected) = SAMPLES[0];
     assert_eq!(listing(reader, &text.replace("(line 1)", "(line 40)")), expected);

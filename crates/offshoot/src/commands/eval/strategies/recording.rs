@@ -9,7 +9,7 @@ use offshoot_engine::text;
 use regex::Regex;
 use serde::Deserialize;
 
-use crate::pools;
+use crate::{input, pools};
 
 /// Prices as multiples of an uncached input token. These are Anthropic's.
 const CACHE_READ: f64 = 0.1;
@@ -39,7 +39,7 @@ pub struct RecordedStep {
 
 /// The recordings in a JSON Lines file, by task.
 pub fn read(path: &Path) -> Result<HashMap<String, Recording>> {
-    let bytes = pools::read_bytes(path, pools::LARGEST_FILE)?;
+    let bytes = input::read_bytes(path, pools::LARGEST_FILE)?;
     let text = text::decode(&bytes);
     let recordings = serde_json::Deserializer::from_str(&text).into_iter::<Recording>();
     let recordings: Vec<_> =
