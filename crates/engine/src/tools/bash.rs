@@ -32,6 +32,7 @@ pub fn spec() -> ToolSpec {
 #[derive(Deserialize)]
 pub struct Arguments {
     command: String,
+    #[serde(default, deserialize_with = "super::lenient")]
     timeout: Option<f64>,
 }
 

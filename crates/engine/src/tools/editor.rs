@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bstr::ByteSlice;
+use encoding_rs::{Encoding, UTF_8};
 use offshoot_model::ToolSpec;
 use offshoot_sandbox::Output;
 use serde::Deserialize;
@@ -13,13 +14,14 @@ use serde_json::json;
 use super::splice::{Splice, line_at};
 use super::undo::{Undo, UndoChange};
 use super::{Fault, LONGEST_RESULT, ToolOutcome, Toolbox};
-use crate::text::clip;
+use crate::text::{clip, decode};
 use crate::tree::Step;
 
 pub const NAME: &str = "str_replace_editor";
 const LINES_AROUND_AN_EDIT: usize = 4;
 const LONGEST_LINE: usize = 2000;
 const IGNORED: &str = "[git ignores this file, so the change will not be in the patch]";
+const OUTSIDE: &str = "[this file is outside the repository, so the change will not be in the patch]";
 
 pub fn spec() -> ToolSpec {
     ToolSpec {
@@ -54,10 +56,13 @@ pub struct Arguments {
     command: Command,
     path: String,
     file_text: Option<String>,
+    #[serde(alias = "old_string")]
     old_str: Option<String>,
-    #[serde(alias = "insert_text")]
+    #[serde(alias = "insert_text", alias = "new_string")]
     new_str: Option<String>,
+    #[serde(default, deserialize_with = "super::lenient")]
     insert_line: Option<usize>,
+    #[serde(default, deserialize_with = "super::lenient")]
     view_range: Option<[i64; 2]>,
 }
 
@@ -73,10 +78,17 @@ enum Command {
 
 pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step) -> ToolOutcome {
     let Arguments { command, path, file_text, old_str, new_str, insert_line, view_range } = arguments;
+    // `~/x` would make a directory of that name in the repository.
+    if path.starts_with("~/") || path.contains('\0') {
+        return Err(Fault::Malformed(
+            "`path` must be absolute, or relative to the repository root, with no `~`.".into(),
+        ));
+    }
     let content = toolbox.sandbox.read(Path::new(&path))?;
     toolbox.explore(&path, step);
     let mut file = File { toolbox, step, path: &path };
     let is_edit = !matches!(command, Command::View | Command::UndoEdit);
+    let is_ascii = [&file_text, &old_str, &new_str].into_iter().flatten().all(|text| text.is_ascii());
     let outcome = match (command, content) {
         (Command::View, Err(error)) if error.kind() == ErrorKind::IsADirectory => file.list(),
         (Command::Create, Err(error)) if error.kind() == ErrorKind::NotFound => {
@@ -84,13 +96,24 @@ pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step)
             Ok(format!("Created {path}."))
         }
         (_, Err(error)) => Err(failure("read", &path, &error)),
+        (Command::View, Ok(content)) if is_utf16(&content) => view(decode(&content).as_bytes(), view_range),
         (Command::View, Ok(content)) => view(&content, view_range),
+        (_, Ok(content)) if is_edit && is_utf16(&content) => {
+            Err(Fault::Failed(format!("{path} is UTF-16, which this tool cannot write. Edit it with `bash`.")))
+        }
+        // The edit would mix two encodings, or write back the marks that `view` shows for unknown bytes.
+        (_, Ok(content)) if is_edit && !is_ascii && !content.is_utf8() => {
+            Err(Fault::Failed(format!("{path} is not UTF-8. Keep this edit to ASCII, or make it with `bash`.")))
+        }
         (Command::Create, Ok(content)) => {
             file.edit(&content, &Splice::overwrite(&content, &required(file_text, "file_text")?))?;
             Ok(format!("Overwrote {path}."))
         }
         (Command::StrReplace, Ok(content)) => {
-            let splice = Splice::replace(&content, &required(old_str, "old_str")?, &new_str.unwrap_or_default());
+            // No `new_str` means a deletion, unless the new text was only put in the wrong argument.
+            let new_str =
+                required(new_str.or(file_text.is_none_or(|text| text.is_empty()).then(String::new)), "new_str")?;
+            let splice = Splice::replace(&content, &required(old_str, "old_str")?, &new_str);
             file.edit(&content, &splice.map_err(Fault::Failed)?)
         }
         (Command::Insert, Ok(content)) => {
@@ -100,10 +123,11 @@ pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step)
         }
         (Command::UndoEdit, Ok(content)) => file.undo(&content),
     };
-    match outcome {
-        Ok(done) if is_edit && file.is_ignored() => Ok(format!("{}\n{IGNORED}", done.trim_end())),
-        outcome => outcome,
-    }
+    let done = outcome?;
+    Ok(match is_edit.then(|| file.caveat()).flatten() {
+        Some(caveat) => format!("{}\n{caveat}", done.trim_end()),
+        None => done,
+    })
 }
 
 struct File<'a, 'r> {
@@ -160,15 +184,22 @@ impl File<'_, '_> {
         Ok(self.toolbox.sandbox.run(&format!("{program} {quoted} {rest}"), Duration::from_secs(30))?)
     }
 
-    /// Models do "fix" an installed dependency or a generated file, and then see their tests pass.
-    fn is_ignored(&self) -> bool {
+    /// Models do "fix" an installed dependency, a generated file or a guessed `/repo`, and then see their tests pass.
+    fn caveat(&self) -> Option<&'static str> {
         let absolute = self.toolbox.absolute(self.path);
-        absolute.strip_prefix(self.toolbox.run.workspace.root()).is_ok_and(|path| self.toolbox.sandbox.ignores(path))
+        match absolute.strip_prefix(self.toolbox.run.workspace.root()) {
+            Ok(path) => self.toolbox.sandbox.ignores(path).then_some(IGNORED),
+            Err(_) => (!absolute.starts_with("/tmp")).then_some(OUTSIDE),
+        }
     }
 
     fn identity(&self) -> String {
         self.toolbox.absolute(self.path).to_string_lossy().into_owned()
     }
+}
+
+fn is_utf16(content: &[u8]) -> bool {
+    Encoding::for_bom(content).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
 fn view(content: &[u8], range: Option<[i64; 2]>) -> ToolOutcome {

@@ -12,7 +12,7 @@ mod undo;
 
 pub(crate) use mcp::McpServers;
 use offshoot_model::{ToolCall, ToolSpec};
-use serde::de::DeserializeOwned;
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
 pub use thinking::thought_of;
 pub(crate) use toolbox::Toolbox;
@@ -29,8 +29,10 @@ pub(crate) fn specs(run: &Run, finish: ToolSpec) -> Vec<ToolSpec> {
     own.into_iter().chain(run.mcp.specs()).chain([finish]).collect()
 }
 
-/// Models trained on other agents write `sequentialthinking` or `Bash`.
+/// Models trained on other agents write `sequentialthinking` or `Bash`, and servers let `functions.bash<|channel|>`
+/// through.
 fn is_same_name(ours: &str, theirs: &str) -> bool {
+    let theirs = theirs.split("<|").next().unwrap_or_default().trim().trim_start_matches("functions.");
     ours.replace('_', "").eq_ignore_ascii_case(&theirs.replace('_', ""))
 }
 
@@ -54,6 +56,24 @@ impl<E: Into<Error>> From<E> for Fault {
 /// Reads a call's arguments, naming the field at fault if they do not fit.
 fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, Fault> {
     serde_path_to_error::deserialize(arguments).map_err(|error| Fault::Malformed(format!("Bad arguments: {error}.")))
+}
+
+/// An optional argument that is not text. Models send `"30"`, `30.0` or `"[1, 9]"`, and `""` or `[]` for none.
+fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned>(argument: D) -> Result<Option<T>, D::Error> {
+    let value = match Value::deserialize(argument)? {
+        Value::String(text) if text.trim().is_empty() => Value::Null,
+        Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        value => value,
+    };
+    serde_json::from_value(plain(value)).map_err(D::Error::custom)
+}
+
+fn plain(value: Value) -> Value {
+    match value {
+        Value::Array(items) if items.is_empty() => Value::Null,
+        Value::Array(items) => items.into_iter().map(plain).collect(),
+        _ => value.as_f64().filter(|number| number.fract() == 0.0).map_or(value, |number| (number as i64).into()),
+    }
 }
 
 /// A call in one line, for progress and listings.

@@ -21,6 +21,9 @@ impl Splice {
         if old.is_empty() {
             return Err("`old_str` is empty. Give the text to replace, or use `insert` or `create`.".into());
         }
+        if old == new {
+            return Err("`new_str` is the same as `old_str`, so nothing would change.".into());
+        }
         // A model that writes a carriage return itself means the exact bytes.
         let is_exact = old.contains('\r');
         let plain = if is_exact { file.to_vec() } else { file.replace("\r\n", "\n") };
@@ -75,12 +78,26 @@ fn only_match(file: &[u8], old: &str) -> Result<usize, String> {
     let matches: Vec<_> = std::iter::successors(file.find(old), next).take(MOST_MATCHES_LISTED).collect();
     match matches[..] {
         [only] => Ok(only),
-        [] => Err("`old_str` is not in the file. It must match exactly, indentation included.".into()),
+        [] => Err(match line_with_other_spacing(file, old) {
+            Some(line) => {
+                format!("`old_str` is not in the file. The text from line {line} differs in white space only.")
+            }
+            None => "`old_str` is not in the file. It must match exactly, indentation included.".into(),
+        }),
         _ => {
             let lines: Vec<_> = matches.iter().map(|&at| line_at(file, at).to_string()).collect();
             Err(format!("`old_str` is in several places, at lines {}. Include more lines around it.", lines.join(", ")))
         }
     }
+}
+
+/// Tabs and trailing spaces are hard for a model to see, so it would otherwise try the same text again.
+fn line_with_other_spacing(file: &[u8], old: &str) -> Option<usize> {
+    let visible = |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
+    let wanted = Some(visible(old.as_bytes())).filter(|wanted| !wanted.is_empty())?;
+    let before = visible(file).find(wanted)?;
+    let (offset, _) = file.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace()).nth(before)?;
+    Some(line_at(file, offset))
 }
 
 /// `text` with the line ending that the file uses around `offset`.

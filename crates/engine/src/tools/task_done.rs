@@ -40,12 +40,14 @@ pub fn spec() -> ToolSpec {
 
 #[derive(Deserialize)]
 struct Arguments {
+    #[serde(default, deserialize_with = "super::lenient")]
     reproduction: Option<Declared>,
 }
 
 #[derive(Deserialize)]
 struct Declared {
     command: String,
+    #[serde(default, deserialize_with = "super::lenient")]
     files: Option<Vec<String>>,
 }
 

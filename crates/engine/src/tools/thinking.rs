@@ -32,8 +32,11 @@ pub fn spec() -> ToolSpec {
 #[derive(Deserialize)]
 pub struct Arguments {
     thought: String,
+    #[serde(default, deserialize_with = "super::lenient")]
     thought_number: Option<u32>,
+    #[serde(default, deserialize_with = "super::lenient")]
     total_thoughts: Option<u32>,
+    #[serde(default, deserialize_with = "super::lenient")]
     next_thought_needed: Option<bool>,
 }
 

@@ -34,8 +34,43 @@ fn bytes_outside_the_match_stay_as_they_were() {
 fn an_ambiguous_absent_or_empty_match_writes_nothing() {
     let repo = Repo::with_files(&[("f", format!("{}}}\n}}\n}}\naaa\n", "\n".repeat(40)))]);
     let played = play(&repo, ["}", "absent", "", "aa"].map(|old| Reply::str_replace("f", old, "x")));
-    played.saw(0, "41").saw(0, "42").saw(0, "43");
+    played.saw(0, "41, 42, 43").saw(1, "not in the file").saw(2, "empty").saw(3, "44, 44");
     assert_eq!(played.patch(), "");
+}
+
+#[test]
+fn an_edit_that_would_do_harm_or_nothing_is_refused_with_its_cause() {
+    let repo =
+        Repo::with_files(&[("f", &b"all:\n\tcc x.c \n"[..]), ("latin", b"caf\xe9\n"), ("wide", b"\xff\xfea\0\n\0")]);
+    let steps = [
+        Reply::str_replace("f", "    cc x.c\n", "x"),
+        Reply::str_replace("f", "all", "all"),
+        Reply::editor(json!({"command": "str_replace", "path": "f", "old_str": "all", "file_text": "build"})),
+        Reply::create("latin", "caf\u{fffd}\nmore\n"),
+        Reply::insert("latin", 1, "thé"),
+        Reply::insert("wide", 1, "b"),
+        Reply::view("wide"),
+    ];
+    let played = play(&repo, steps);
+    played.saw(0, "line 2 differs in white space").saw(1, "nothing would change").saw(2, "needs `new_str`");
+    assert_eq!(played.saw(3, "not UTF-8").saw(4, "not UTF-8").saw(5, "UTF-16").saw(6, "1\ta\n").patch(), "");
+}
+
+#[test]
+fn arguments_are_taken_as_models_write_them() {
+    let steps = [
+        json!({"command": "insert", "path": "f", "insert_line": "1", "new_str": "x", "view_range": []}),
+        json!({"command": "str_replace", "path": "f", "old_str": "a", "new_string": "A", "insert_line": ""}),
+        json!({"command": "str_replace", "path": "f", "old_str": "b\n"}),
+    ];
+    assert_eq!(edited(b"a\nb\n", steps.map(Reply::editor)), r"A\nx\n");
+    let steps = [
+        Reply::editor(json!({"command": "view", "path": "f", "view_range": "[2.0, 2]"})),
+        Reply::call("functions.bash<|channel|>commentary", json!({"command": "sleep 99", "timeout": "0.1"})),
+        Reply::call("bash", json!({"command": "true", "timeout": "soon"})),
+    ];
+    let played = play(&Repo::with_files(&[("f", "a\nb\n")]), steps);
+    assert_eq!(played.saw(1, "after 0.1 s").saw(2, "timeout: invalid type").results[0], "     2\tb\n");
 }
 
 #[test]
@@ -97,9 +132,12 @@ fn an_edit_that_no_patch_could_hold_is_refused_or_pointed_out() {
         Reply::create("dangling", "b"),
         Reply::bash("cat /tmp/real; ls /tmp/deep /tmp/absent 2>/dev/null | wc -l"),
         Reply::str_replace("node_modules/a.js", "a", "b"),
+        Reply::create("/dev/shm/a.py", "b"),
+        Reply::create("~/a.py", "b"),
     ];
     let played = play(&repo, steps);
     played.saw(1, "leads out").saw(2, "leads out").saw(3, "leads out").saw(4, "a\n0").saw(5, "not be in the patch");
+    played.saw(6, "outside the repository").saw(7, "no `~`");
 }
 
 #[test]
