@@ -37,10 +37,12 @@ fn the_step_limit_is_exact() {
 }
 
 #[test]
-fn polling_a_slow_build_is_no_loop() {
+fn polling_a_slow_build_earns_a_warning_and_no_more() {
     let mut steps = vec![Reply::bash("sleep 0.01; echo still building"); 5];
     steps.push(buggy::edit(FIX));
-    assert!(play(&Repo::buggy(), steps).patch().contains(FIX));
+    let server = Server::scripted(steps);
+    let outcome = offshoot(&Repo::buggy()).solve(&server, ISSUE, &[ONCE, &["--no-test"]].concat()).success();
+    assert!(outcome.stdout.contains(FIX) && server.prompts()[5].mentions("will be stopped at"));
 }
 
 #[test]

@@ -111,6 +111,16 @@ fn a_scratch_script_and_a_large_patch_are_pointed_out() {
 }
 
 #[test]
+fn the_model_is_offered_a_place_for_scratch_and_json_names_what_it_left_elsewhere() {
+    let server = Server::scripted([buggy::edit(FIX), Reply::bash("echo 1 | tee /tmp/check.py >reproduce.py")]);
+    let arguments = [ONCE, &["--no-test", "--json"]].concat();
+    let result = offshoot(&Repo::buggy()).solve(&server, buggy::ISSUE, &arguments).success().json();
+    assert!(server.prompts()[0].mentions("scratch files in /tmp"));
+    assert_eq!(result["candidates"][0]["strays"], serde_json::json!(["reproduce.py"]));
+    assert!(!result["patch"].as_str().unwrap().contains("check.py"));
+}
+
+#[test]
 fn attempts_at_the_same_time_share_no_stash_no_files_and_no_processes() {
     let (repo, sleep, arrived) = (Repo::buggy(), unique_sleep(), Barrier::new(8));
     let server = Server::model(move |prompt| {

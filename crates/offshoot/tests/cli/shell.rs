@@ -50,7 +50,7 @@ fn output_is_bounded_on_every_path() {
         Reply::bash_within("yes", 1),
     ];
     let played = play(&Repo::buggy(), steps);
-    played.saw(0, "first").saw(0, "last").saw(1, "500000").saw(2, "timed out");
+    played.saw(0, "first").saw(0, "bytes of output dropped").saw(0, "last").saw(1, "500000").saw(2, "timed out");
     assert!(played.results.iter().all(|result| result.len() < 50_000));
 }
 
@@ -72,7 +72,7 @@ fn bash_gets_the_text_unchanged() {
 #[test]
 fn the_exit_status_is_the_real_one_and_ends_only_its_command() {
     let played = run(&["set -e; false; echo reached", "exit 33", "sh -c 'exit 77'", "kill -9 $$", "kill 0", "echo ok"]);
-    played.saw(0, "1").saw(1, "33").saw(2, "77").saw(3, "137").saw(5, "ok");
+    played.saw(0, "code 1]").saw(1, "code 33]").saw(2, "code 77]").saw(3, "code 137]").saw(5, "ok");
     assert!(!played.results[0].contains("reached"));
 }
 

@@ -166,6 +166,17 @@ fn neither_answers_nor_later_commits_can_be_found() {
 }
 
 #[test]
+fn commands_have_no_network_unless_asked_and_the_summary_says_which() {
+    let upstream = Server::scripted([]);
+    let fetch = format!(": 3<>/dev/tcp/{} && echo reached", upstream.url().replace("http://", "").replace(':', "/"));
+    for (arguments, is_open) in [(&[][..], false), (&["--network"], true)] {
+        let server = Server::scripted([Reply::bash(&fetch)]);
+        assert_eq!(Batch::of(1).run(&server, arguments).success().json()["network"], is_open);
+        assert_eq!(server.results()[0] == "reached\n", is_open);
+    }
+}
+
+#[test]
 fn a_task_that_cannot_start_fails_alone_and_can_be_corrected() {
     let (batch, server) = (Batch::new(), Server::model(solve));
     let mut tasks: Vec<_> = (0..4).map(|number| batch.task(number)).collect();
