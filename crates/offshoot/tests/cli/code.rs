@@ -66,7 +66,8 @@ fn a_miss_suggests_names_and_bad_input_is_a_usage_error() {
 fn a_plain_directory_works_too() {
     let repo = shop();
     std::fs::remove_dir_all(repo.path().join(".git")).unwrap();
-    Offshoot::new(BINARY, repo.path()).run(&["code", "def", "Gift"]).success();
+    let found = Offshoot::new(BINARY, repo.path()).run(&["code", "def", "Gift"]).success().stdout;
+    assert!(found.contains("class Gift"), "{found}");
 }
 
 #[test]

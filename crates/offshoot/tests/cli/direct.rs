@@ -107,4 +107,5 @@ fn only_the_likely_function_of_a_large_file_is_shown_and_new_files_stay_inside()
 fn a_small_project_is_shown_even_if_the_issue_shares_no_word_with_it() {
     let server = Server::model(|_| area("w * h"));
     offshoot(&project()).solve(&server, "Rectangles measure incorrectly", &direct(&[])).success();
+    assert!(server.prompts()[0].mentions("def area"));
 }
