@@ -6,14 +6,14 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{SeekFrom, Timespec, Timestamps};
+use rustix::fs::SeekFrom;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Blob;
 use crate::backend::Found;
 use crate::changes::MAX_FILE_BYTES;
 use crate::error::{Context, Result};
+use crate::{Blob, clock};
 
 pub(crate) fn short_hash(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..16].to_owned()
@@ -78,6 +78,14 @@ fn unlock(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Makes a new file with the content and time of `source`. Only its owner can open it, until the caller sets its mode.
+pub(crate) fn copy_file(source: &File, target: &Path, metadata: &fs::Metadata) -> io::Result<File> {
+    let copy = File::options().write(true).create_new(true).mode(0o600).open(target)?;
+    copy_content(source, &copy, metadata)?;
+    rustix::fs::futimens(&copy, &clock::times(clock::modification_time(metadata)))?;
+    Ok(copy)
+}
+
 /// Copies a file's content, sharing blocks where the file system can and keeping holes as holes.
 pub(crate) fn copy_content(mut source: &File, mut target: &File, metadata: &fs::Metadata) -> io::Result<()> {
     if metadata.blocks() * 512 >= metadata.len() {
@@ -94,19 +102,6 @@ pub(crate) fn copy_content(mut source: &File, mut target: &File, metadata: &fs::
         target.seek(io::SeekFrom::Start(start))?;
         io::copy(&mut source.take(offset - start), &mut target)?;
     }
-}
-
-/// Both of a file's times, set to this many nanoseconds since the epoch.
-pub(crate) fn times(nanoseconds: i128) -> Timestamps {
-    let time = Timespec {
-        tv_sec: nanoseconds.div_euclid(1_000_000_000) as _,
-        tv_nsec: nanoseconds.rem_euclid(1_000_000_000) as _,
-    };
-    Timestamps { last_access: time, last_modification: time }
-}
-
-pub(crate) fn nanoseconds(seconds: impl Into<i128>, fraction: impl Into<i128>) -> i128 {
-    seconds.into() * 1_000_000_000 + fraction.into()
 }
 
 /// Whether a directory on the way from `root` to `path` is really a link.
@@ -234,31 +229,4 @@ pub(crate) fn destination(path: &Path) -> Option<PathBuf> {
 pub fn free_bytes(path: &Path) -> u64 {
     let disk = path.ancestors().find_map(|existing| rustix::fs::statvfs(existing).ok());
     disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-/// Waits for a time that is after that of every file written so far, and not after that of any file to come.
-pub(crate) fn next_tick() -> i128 {
-    let precise = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128;
-    // A tick is 10 ms at most. The bound is for a clock that is being set back.
-    for _ in (0..20).take_while(|_| coarse_now() < precise) {
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
-    precise
-}
-
-/// The clock that file times come from. It moves in ticks of some milliseconds.
-pub(crate) fn coarse_now() -> i128 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    #[allow(unsafe_code)]
-    // SAFETY: the call only fills in `time`.
-    unsafe {
-        libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut time)
-    };
-    nanoseconds(time.tv_sec, time.tv_nsec)
-}
-
-/// Whether a file last changed at `changed` could be written again after `now` and keep the same change time.
-pub(crate) fn may_change_unseen(changed: i128, now: i128) -> bool {
-    let has_whole_seconds = changed % 1_000_000_000 == 0;
-    changed + if has_whole_seconds { 2_000_000_000 } else { 0 } >= now
 }

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use crate::archive::Mirror;
 use crate::base::Base;
 use crate::error::{Context, Result};
-use crate::{Backend, Options, SandboxError, docker, files};
+use crate::{Backend, Options, SandboxError, docker, files, program};
 
 const HIDE_FUTURE: &str = include_str!("hide_future.sh");
 
@@ -145,12 +145,10 @@ fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
 }
 
 /// With none of the user's git settings, and never in a repository that merely encloses `directory`.
-fn run(directory: &Path, program: &str, arguments: &[&str]) -> Result<String, String> {
-    let mut command = Command::new(program);
+fn run(directory: &Path, name: &str, arguments: &[&str]) -> Result<String, String> {
+    let mut command = Command::new(name);
     command.args(arguments).current_dir(directory).stdin(Stdio::null()).env_clear();
     command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("GIT_CONFIG_NOSYSTEM", "1");
     command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
-    let output = command.output().map_err(|error| format!("cannot run {program}: {error}"))?;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    program::text(&mut command)
 }

@@ -10,9 +10,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD};
 use tar::{Archive, Builder, EntryType, Header};
 
-use super::modification_time;
 use super::tracker::Delta;
-use crate::files;
+use crate::{clock, files};
 
 /// Tar keeps whole seconds, and build tools compare finer times than that.
 const TIME_KEY: &str = "OFFSHOOT.mtime";
@@ -46,7 +45,7 @@ fn append(builder: &mut Builder<impl Write>, path: &Path, name: &Path) -> io::Re
     } else if metadata.is_file()
         && let Ok(file) = File::open(path)
     {
-        builder.append_pax_extensions([(TIME_KEY, modification_time(&metadata).to_string().as_bytes())])?;
+        builder.append_pax_extensions([(TIME_KEY, clock::modification_time(&metadata).to_string().as_bytes())])?;
         builder.append_data(&mut header, name, file.chain(io::repeat(0)).take(metadata.len()))
     } else {
         // Sockets and pipes mean nothing without their processes.
@@ -86,7 +85,7 @@ pub fn unpack(root: &Path, input: impl Read) -> io::Result<Delta> {
                 removed => removed.and_then(|()| entry.unpack(&path).map(drop))?,
             }
             if let Some(time) = time {
-                rustix::fs::utimensat(CWD, &path, &files::times(time), AtFlags::SYMLINK_NOFOLLOW)?;
+                rustix::fs::utimensat(CWD, &path, &clock::times(time), AtFlags::SYMLINK_NOFOLLOW)?;
             }
         }
         // Only root may give files away, and only root can have made files of another owner.

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
-use super::{change_time, modification_time};
+use crate::clock::{change_time, modification_time};
 use crate::error::{Context, Result};
 use crate::files;
 
@@ -98,12 +98,10 @@ impl<'a> Mirror<'a> {
         if (self.links)(path) && fs::hard_link(&source, &target).is_ok() {
             return Ok(());
         }
-        let copy = File::create_new(target)?;
-        files::copy_content(&File::open(source)?, &copy, wanted)?;
+        let copy = files::copy_file(&File::open(source)?, &target, wanted)?;
         // Root, working in another user's checkout, must not leave files there that the user cannot write.
         let _ = fchown(&copy, Some(wanted.uid()), Some(wanted.gid()));
-        copy.set_permissions(wanted.permissions())?;
-        Ok(rustix::fs::futimens(&copy, &files::times(modification_time(wanted)))?)
+        copy.set_permissions(wanted.permissions())
     }
 
     fn displace(&self, path: &Path) -> Result<()> {

@@ -10,20 +10,7 @@ mod recorder;
 mod shelf;
 mod tracker;
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-
 pub(crate) use instance::ArchivedInstance;
 pub(crate) use mirror::Mirror;
 pub(crate) use recorder::{Recorder, receive_layers};
 pub(crate) use shelf::Shelf;
-
-use crate::files;
-
-fn change_time(metadata: &Metadata) -> i128 {
-    files::nanoseconds(metadata.ctime(), metadata.ctime_nsec())
-}
-
-fn modification_time(metadata: &Metadata) -> i128 {
-    files::nanoseconds(metadata.mtime(), metadata.mtime_nsec())
-}

@@ -15,8 +15,7 @@ use std::time::Duration;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::change_time;
-use crate::files;
+use crate::clock::{self, change_time};
 
 /// File times come from a clock that may lag the real one by a scheduler tick.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -61,7 +60,7 @@ impl Tracker {
         let mut tracker = Tracker { skipped, directories: BTreeMap::new(), since: 0, watcher };
         // Otherwise what was written just now would count as a change.
         std::thread::sleep(CLOCK_TICK);
-        tracker.since = files::coarse_now();
+        tracker.since = clock::coarse_now();
         tracker.learn(root, &mut |_| ());
         tracker
     }
@@ -71,7 +70,7 @@ impl Tracker {
         if self.watcher.is_none() {
             std::thread::sleep(CLOCK_TICK);
         }
-        let now = files::coarse_now();
+        let now = clock::coarse_now();
         let dirty = self.watcher.as_mut().and_then(Watcher::dirty);
         let mut delta = Delta::default();
         // A file with several names changes under all of them, and inotify tells only of the one that was used.
@@ -190,6 +189,7 @@ mod tests {
 
     use super::*;
     use crate::archive::layer;
+    use crate::files;
 
     fn contents(root: &Path) -> Vec<(PathBuf, u32, Vec<u8>)> {
         let entries = walkdir::WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter().map(Result::unwrap);

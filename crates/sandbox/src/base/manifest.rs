@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::files;
+use crate::clock;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -51,15 +51,11 @@ pub(super) struct Original {
 
 impl Entry {
     pub fn new(kind: Kind, metadata: &Metadata) -> Self {
-        Self {
-            kind,
-            mode: metadata.mode() & 0o777,
-            modified: files::nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
-        }
+        Self { kind, mode: metadata.mode() & 0o777, modified: clock::modification_time(metadata) }
     }
 
     pub fn file(metadata: &Metadata, elsewhere: Option<String>) -> Self {
-        let changed = files::nanoseconds(metadata.ctime(), metadata.ctime_nsec());
+        let changed = clock::change_time(metadata);
         let (size, allocated, inode) = (metadata.len(), metadata.len().min(metadata.blocks() * 512), metadata.ino());
         Self::new(Kind::File(Original { elsewhere, size, allocated, inode, changed }), metadata)
     }

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -10,7 +9,7 @@ use rustix::fs::{AtFlags, CWD, Mode};
 
 use super::manifest::{Entry, Kind, Manifest};
 use crate::error::{Context, Result};
-use crate::{files, names};
+use crate::{clock, files, names};
 
 /// A finished tree, and what is in it.
 #[derive(Clone, Copy)]
@@ -66,7 +65,7 @@ pub(super) fn build(root: &Path, tree: &Path, manifest: &mut Manifest, earlier: 
             if entry.kind == Kind::Directory {
                 rustix::fs::chmod(&path, Mode::from_raw_mode(entry.mode | 0o700)).at("pin", &path)?;
             }
-            rustix::fs::utimensat(CWD, &path, &files::times(entry.modified), AtFlags::SYMLINK_NOFOLLOW).at("pin", &path)
+            rustix::fs::utimensat(CWD, &path, &clock::times(entry.modified), AtFlags::SYMLINK_NOFOLLOW).at("pin", &path)
         },
     )
 }
@@ -115,9 +114,7 @@ fn copy(source: &Path, target: &Path, elsewhere: Option<String>) -> io::Result<O
     };
     let metadata = source.metadata()?;
     let entry = Entry::file(&metadata, elsewhere);
-    let copy = File::options().write(true).create_new(true).mode(0o600).open(target)?;
-    files::copy_content(&source, &copy, &metadata)?;
+    let copy = files::copy_file(&source, target, &metadata)?;
     rustix::fs::fchmod(&copy, Mode::from_raw_mode(entry.mode | 0o400))?;
-    rustix::fs::futimens(&copy, &files::times(entry.modified))?;
     Ok(Some(entry))
 }

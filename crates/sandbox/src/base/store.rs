@@ -18,7 +18,7 @@ use super::manifest::{Kind, Manifest};
 use super::pin::{self, Pinned};
 use super::scan::Scanner;
 use crate::error::{Context, Result};
-use crate::{Options, SandboxError, files};
+use crate::{Options, SandboxError, clock, files};
 
 const RELEASED: &str = "released";
 
@@ -89,7 +89,7 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
         files::private_directory(&home.join("bases").join(files::short_hash(root.as_os_str().as_encoded_bytes())))?;
     let lock = lock_file(&shelf)?;
     lock.lock().at("lock", &shelf)?;
-    let started = files::coarse_now();
+    let started = clock::coarse_now();
     let (scanned, latest) = rayon::join(|| Scanner::new(root, [home, run_dir], options).scan(), || latest(&shelf));
     let (mut manifest, fingerprints) = scanned?;
     let earlier_tree = latest.as_ref().map(|(base, _)| tree(base));
@@ -134,7 +134,7 @@ fn check_room(home: &Path, needed: u64) -> Result<()> {
 fn distrust_fresh_files(manifest: &mut Manifest, started: i128) {
     for entry in manifest.entries.values_mut() {
         if let Kind::File(original) = &mut entry.kind
-            && files::may_change_unseen(original.changed, started)
+            && clock::may_change_unseen(original.changed, started)
         {
             original.changed = 0;
         }

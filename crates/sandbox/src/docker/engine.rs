@@ -2,15 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::SandboxError;
 use crate::error::Result;
+use crate::{SandboxError, files, program};
 
 const PROGRAM_VARIABLE: &str = "OFFSHOOT_DOCKER";
 /// Seconds before each new try of a pull that a registry turned away for now.
@@ -57,10 +56,7 @@ impl Engine {
 
     /// What the command printed, or else its complaint.
     pub fn output(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
-        let output = self.command().args(arguments).output();
-        let output = output.map_err(|error| format!("cannot run {}: {error}", self.program.display()))?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        program::text(self.command().args(arguments))
     }
 
     /// `None` if the engine does not have it.
@@ -112,8 +108,8 @@ impl Engine {
         let formats = ["{{.DockerRootDir}}", "{{.Store.GraphRoot}}"];
         let store = formats.into_iter().find_map(|format| self.output(&["info", "--format", format]).ok());
         let store = store.unwrap_or_default();
-        match rustix::fs::statvfs(Path::new(&store)).map(|space| space.f_bavail * space.f_frsize) {
-            Ok(free) if free < FREE_BYTES_TO_PULL => Err(SandboxError::failure(format!(
+        match files::free_bytes(store.as_ref()) {
+            free if free < FREE_BYTES_TO_PULL => Err(SandboxError::failure(format!(
                 "only {} MB are free in {store}, too little to pull {name}; remove images (`batch --remove-images` does)",
                 free >> 20
             ))),

@@ -9,7 +9,7 @@ use std::{fs, io, thread};
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 
 use crate::backend::Background;
-use crate::files;
+use crate::clock;
 
 /// A process that is stuck in the kernel must not hold up the attempt for ever.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
@@ -60,7 +60,7 @@ impl Processes {
         self.census();
         let survivor = self.living.iter().find(|(_, job)| self.latest.as_ref().is_some_and(|it| Rc::ptr_eq(it, job)));
         if let Some((_, job)) = survivor {
-            job.ended.set(files::next_tick());
+            job.ended.set(clock::next_tick());
         }
     }
 

@@ -15,7 +15,7 @@ use super::protocol::{self, FileError, Request, Settings};
 use super::runner::Runner;
 use crate::archive::Recorder;
 use crate::error::{Context, Result};
-use crate::{files, names};
+use crate::{clock, files, names};
 
 /// Answers requests until stdin closes.
 pub(crate) fn serve() -> io::Result<()> {
@@ -103,7 +103,7 @@ fn outdating_bytecode(path: &Path, write: impl FnOnce() -> io::Result<()>) -> io
     write()?;
     if let Some(before) = before.filter(|before| second().is_some_and(|after| after <= *before)) {
         // Only a file's owner may set its time, and the write itself has worked.
-        let _ = rustix::fs::utimensat(CWD, path, &files::times(files::nanoseconds(before + 1, 0)), AtFlags::empty());
+        let _ = rustix::fs::utimensat(CWD, path, &clock::times(clock::nanoseconds(before + 1, 0)), AtFlags::empty());
     }
     Ok(())
 }

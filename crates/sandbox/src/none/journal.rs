@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::archive::Mirror;
 use crate::error::{Context, Result};
-use crate::files;
+use crate::{clock, files};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -56,7 +56,7 @@ impl Journal {
 
     /// Copies the checkout but for `skipped`. `tracked` lists its source files, in order.
     pub fn open(&self, skipped: &[PathBuf], tracked: &[String]) -> Result<()> {
-        let (tree, time) = (self.tree(), files::coarse_now());
+        let (tree, time) = (self.tree(), clock::coarse_now());
         let skips = |path: &Path| skipped.iter().any(|skipped| skipped == path);
         let is_git_object = |path: &Path| path.starts_with(".git/objects") && !path.starts_with(".git/objects/info");
         let mut mirror = Mirror::new(&self.repository, &tree);

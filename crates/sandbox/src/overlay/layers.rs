@@ -18,7 +18,7 @@ use walkdir::WalkDir;
 use super::snapshot::{self, Delta, open_directory, unless_gone};
 use crate::backend::State;
 use crate::error::{Context, Result};
-use crate::{SandboxError, files, names};
+use crate::{SandboxError, clock, files, names};
 
 /// By then the next model call is in flight, and the disk is idle.
 const SYNC_DELAY: Duration = Duration::from_secs(1);
@@ -239,5 +239,5 @@ fn copy_attributes(source: impl AsFd, copy: impl AsFd) -> io::Result<()> {
 }
 
 fn modified(stat: &Stat) -> rustix::fs::Timestamps {
-    files::times(files::nanoseconds(stat.st_mtime, stat.st_mtime_nsec))
+    clock::times(clock::nanoseconds(stat.st_mtime, stat.st_mtime_nsec))
 }

@@ -5,13 +5,12 @@
 
 use std::collections::HashSet;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, FileType};
 
 use super::snapshot::{is_opaque, open_directory};
-use crate::{files, names};
+use crate::{clock, files, names};
 
 /// A file's absolute path in the sandbox, and what it should hold, if anything.
 pub(super) type Repair = (String, Option<Vec<u8>>);
@@ -39,7 +38,7 @@ impl Stack {
             Saved::Removed => now.map(|_| None)?,
             Saved::File(file) => {
                 let (metadata, then) = (file.metadata().ok()?, files::read_regular(&file).ok()?);
-                let is_later_work = files::nanoseconds(metadata.mtime(), metadata.mtime_nsec()) >= ended;
+                let is_later_work = clock::modification_time(&metadata) >= ended;
                 let is_appended_to =
                     now.is_some_and(|now| now.bytes.len() > then.len() && now.bytes.starts_with(&then));
                 (is_later_work || is_appended_to).then_some(Some(then))?

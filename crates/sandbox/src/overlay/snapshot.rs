@@ -13,7 +13,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 
 use crate::error::{Context, Result};
-use crate::{SandboxError, files, names};
+use crate::{SandboxError, clock, files, names};
 
 pub(super) const OPAQUE: &CStr = c"user.overlay.opaque";
 const MAX_ENTRIES: u64 = 1_000_000;
@@ -95,7 +95,7 @@ pub(super) fn is_opaque(directory: impl AsFd) -> bool {
 
 impl Scanner {
     pub fn scan(&mut self, path: &Path, earlier: Option<&Node>) -> Result<Node> {
-        (self.bytes, self.entries, self.now) = (0, 0, files::coarse_now());
+        (self.bytes, self.entries, self.now) = (0, 0, clock::coarse_now());
         self.version += 1;
         match open_directory(CWD, path).and_then(|root| self.directory(root, 0, earlier, 0)) {
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(SandboxError::lost(format!(
@@ -138,12 +138,12 @@ impl Scanner {
 
     fn leaf(&self, parent: impl AsFd, name: &CStr, stat: &Stat, earlier: Option<&Node>) -> Leaf {
         let (inode, size) = (stat.st_ino, stat.st_size as u64);
-        let changed = files::nanoseconds(stat.st_ctime, stat.st_ctime_nsec);
+        let changed = clock::nanoseconds(stat.st_ctime, stat.st_ctime_nsec);
         let same = match earlier {
             Some(Node::Leaf(leaf)) if (leaf.inode, leaf.size, leaf.changed) == (inode, size, changed) => Some(leaf),
             _ => None,
         };
-        let is_fresh = files::may_change_unseen(changed, self.now);
+        let is_fresh = clock::may_change_unseen(changed, self.now);
         let digest = (is_fresh || same.is_some_and(|leaf| leaf.digest.is_some())).then(|| digest(parent, name, stat));
         let same = same.filter(|leaf| leaf.digest.is_none() || leaf.digest == digest);
         let version = same.map_or(self.version, |leaf| leaf.version);

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::PatchError;
 use super::checkout::merge;
 use crate::error::Context;
-use crate::{Blob, Change, SandboxError, names};
+use crate::{Blob, Change, SandboxError, names, program};
 
 const SUBMODULE: u32 = 0o160_000;
 
@@ -137,19 +137,14 @@ impl Git<'_> {
     }
 
     fn text(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<String, SandboxError> {
-        Ok(self.run(arguments, input)?.trim().to_str_lossy().into_owned())
+        Ok(program::trimmed(&self.run(arguments, input)?))
     }
 
     fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<Vec<u8>, SandboxError> {
-        let call = || {
-            let mut file = tempfile::tempfile_in(&self.scratch)?;
-            file.write_all(input).and_then(|()| file.rewind())?;
-            self.command().args(arguments).stdin(file).output()
-        };
-        match call().doing("run git")? {
-            output if output.status.success() => Ok(output.stdout),
-            output => Err(SandboxError::config(format!("git says: {}", output.stderr.trim().as_bstr()))),
-        }
+        let mut file = tempfile::tempfile_in(&self.scratch).doing("make a temporary file")?;
+        file.write_all(input).and_then(|()| file.rewind()).doing("write a temporary file")?;
+        let output = program::output(self.command().args(arguments).stdin(file));
+        output.map_err(|complaint| SandboxError::config(format!("git failed: {complaint}")))
     }
 
     /// No hook runs: hooks may live in the working tree, where an earlier patch could have written them.
