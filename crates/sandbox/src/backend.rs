@@ -72,6 +72,9 @@ pub(crate) trait Instance: Send {
 
     /// What is at each path, relative to the root, following no link on the way.
     fn inspect(&mut self, paths: &[PathBuf]) -> Result<Vec<Found>>;
+
+    /// Calls [`crate::bytecode::remove_doubtful`] on each path, relative to the root.
+    fn remove_doubtful_bytecode(&mut self, paths: &[PathBuf]) -> Result<()>;
 }
 
 /// A command that left a process running.

@@ -6,6 +6,7 @@
 mod archive;
 mod backend;
 mod base;
+mod bytecode;
 mod changes;
 mod clock;
 mod docker;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{Background, Instance, State};
 use crate::changes::Tracker;
 use crate::error::Result;
-use crate::{Change, Changes, Exit, Output, SandboxError, files, names};
+use crate::{Change, Changes, Exit, Output, SandboxError, bytecode, files, names};
 
 const MAX_OUTPUT_BYTES: usize = 16_000;
 
@@ -33,6 +33,30 @@ pub struct Sandbox {
     pub(crate) background_dir: PathBuf,
     /// Notes for the next command's output.
     pub(crate) unsaid: Vec<String>,
+    pub(crate) touched: Touched,
+}
+
+/// The backend names a touched path once, and two jobs need it.
+#[derive(Default)]
+pub(crate) struct Touched {
+    /// Whether commands, here or before the checkpoint, may have touched more.
+    is_behind: bool,
+    for_patch: Vec<PathBuf>,
+    for_bytecode: Vec<PathBuf>,
+}
+
+impl Touched {
+    pub fn at(checkpoint: &State) -> Self {
+        Self { is_behind: checkpoint.is_some(), ..Self::default() }
+    }
+
+    fn catch_up(&mut self, instance: &mut dyn Instance) -> Result<()> {
+        let paths = instance.touched()?;
+        self.for_bytecode.extend(paths.iter().filter(|path| bytecode::is_concerned(path)).cloned());
+        self.for_patch.extend(paths);
+        self.is_behind = false;
+        Ok(())
+    }
 }
 
 impl Sandbox {
@@ -47,9 +71,19 @@ impl Sandbox {
             output.note("not run: a shell command cannot hold a NUL character");
             return Ok(output);
         }
+        self.remove_doubtful_bytecode()?;
+        self.touched.is_behind = true;
         let mut output = self.instance.run(command, timeout, max_output)?;
         self.unsaid.drain(..).for_each(|note| output.note(&note));
         Ok(output)
+    }
+
+    fn remove_doubtful_bytecode(&mut self) -> Result<()> {
+        if self.touched.is_behind {
+            self.touched.catch_up(self.instance.as_mut())?;
+        }
+        let paths = std::mem::take(&mut self.touched.for_bytecode);
+        if paths.is_empty() { Ok(()) } else { self.instance.remove_doubtful_bytecode(&paths) }
     }
 
     /// `path` is relative to the root, or absolute inside the sandbox. The inner error is the file's own.
@@ -78,7 +112,8 @@ impl Sandbox {
 
     /// The repository against the base. The cost follows what changed since the last call.
     pub fn changes(&mut self) -> Result<Changes> {
-        self.tracker.update(self.instance.as_mut())
+        self.touched.catch_up(self.instance.as_mut())?;
+        self.tracker.update(self.instance.as_mut(), &std::mem::take(&mut self.touched.for_patch))
     }
 
     /// Whether git ignores `path`, which is relative to the root, so that no change to it reaches a patch.

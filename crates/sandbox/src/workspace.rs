@@ -13,6 +13,7 @@ use crate::docker::Docker;
 use crate::error::Result;
 use crate::none::{self, InPlace};
 use crate::overlay::Overlay;
+use crate::sandbox::Touched;
 use crate::{Backend, Change, Checkpoint, Exit, Options, PatchError, Sandbox, SandboxError, environment, files, patch};
 use crate::{staging, upkeep};
 
@@ -124,6 +125,7 @@ impl Workspace {
             prepared: self.prepared.state.clone(),
             background_dir: self.directory.join("background"),
             unsaid: Vec::new(),
+            touched: Touched::at(from),
         })
     }
 

@@ -82,4 +82,8 @@ impl<Cleanup: Send> Instance for ArchivedInstance<Cleanup> {
     fn inspect(&mut self, paths: &[PathBuf]) -> Result<Vec<Found>> {
         self.shell.inspect(paths)
     }
+
+    fn remove_doubtful_bytecode(&mut self, paths: &[PathBuf]) -> Result<()> {
+        self.shell.remove_doubtful_bytecode(paths)
+    }
 }

@@ -1,6 +1,7 @@
 //! Keeps the difference from the base up to date, reading only the paths that a backend says were touched.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Blob, Change, Changes, products};
@@ -37,10 +38,9 @@ impl Tracker {
         Self { base, baseline, files, bytes: 0, left_out, marked, rewritten, rules: None, ignored }
     }
 
-    pub fn update(&mut self, instance: &mut dyn Instance) -> Result<Changes> {
-        let touched: Vec<String> = instance.touched()?.iter().map(|path| names::from_path(path)).collect();
+    pub fn update(&mut self, instance: &mut dyn Instance, touched: &[PathBuf]) -> Result<Changes> {
         let mut stale = BTreeSet::new();
-        for path in touched {
+        for path in touched.iter().map(|path| names::from_path(path)) {
             self.forget(&path, &mut stale);
             stale.extend(self.base.files_under(&path).map(str::to_owned));
             stale.insert(path);

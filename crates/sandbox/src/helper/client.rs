@@ -77,6 +77,10 @@ impl Shell {
         self.call(&Request::Inspect { paths: paths.iter().map(|path| names::from_path(path)).collect() })
     }
 
+    pub fn remove_doubtful_bytecode(&mut self, paths: &[PathBuf]) -> Result<()> {
+        self.call(&Request::RemoveDoubtfulBytecode { paths: paths.iter().map(|path| names::from_path(path)).collect() })
+    }
+
     /// For what is too large to be one message.
     pub fn pipes(&mut self) -> Result<(&mut ChildStdin, &mut ChildStdout)> {
         let pipes = self.child.stdin.as_mut().zip(self.child.stdout.as_mut());

@@ -28,6 +28,7 @@ pub(crate) enum Request {
     Write { path: String, bytes: Vec<u8> },
     Put { path: String, blob: Option<Blob> },
     Inspect { paths: Vec<String> },
+    RemoveDoubtfulBytecode { paths: Vec<String> },
     // For a helper that has a process namespace and a root of its own.
     SkipProcessIds { until: i32 },
     Remove { path: String },

@@ -3,10 +3,8 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path};
 
-use rustix::fs::{AtFlags, CWD};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use serde::Serialize;
 
@@ -15,7 +13,7 @@ use super::protocol::{self, FileError, Request, Settings};
 use super::runner::Runner;
 use crate::archive::Recorder;
 use crate::error::{Context, Result};
-use crate::{clock, files, names};
+use crate::{bytecode, files, names};
 
 /// Answers requests until stdin closes.
 pub(crate) fn serve() -> io::Result<()> {
@@ -65,7 +63,7 @@ fn answer(
         }
         Request::Write { path, bytes } => {
             let path = names::to_path(&path);
-            let write = || outdating_bytecode(&path, || files::write_regular(&path, &bytes));
+            let write = || bytecode::outdating(&path, || files::write_regular(&path, &bytes));
             let written = stays_inside(root, &path).and_then(|()| write());
             reply(output, Ok(written.map_err(FileError::from)))
         }
@@ -73,8 +71,12 @@ fn answer(
         Request::Remove { path } => reply(output, Ok(fs::remove_file(names::to_path(&path)).map_err(FileError::from))),
         Request::Put { path, blob } => {
             let path = names::to_path(&path);
-            let put = || outdating_bytecode(&root.join(&path), || files::put(root, &path, blob.as_ref()));
+            let put = || bytecode::outdating(&root.join(&path), || files::put(root, &path, blob.as_ref()));
             reply(output, despite_modes(|| put().at("write", &path)))
+        }
+        Request::RemoveDoubtfulBytecode { paths } => {
+            paths.iter().for_each(|path| bytecode::remove_doubtful(&root.join(names::to_path(path))));
+            reply(output, Ok(()))
         }
         Request::Inspect { paths } => {
             let inspect = |path: &String| files::inspect(root, &names::to_path(path)).at("read", path.as_ref());
@@ -93,19 +95,6 @@ fn stays_inside(root: &Path, path: &Path) -> io::Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// Python trusts its bytecode while the source has the same size and the same time in whole seconds. So a source that
-/// is written twice within a second is dated a second later, or tests would run the old code.
-fn outdating_bytecode(path: &Path, write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let second = || path.metadata().ok().filter(|file| file.is_file()).map(|file| file.mtime());
-    let before = path.extension().filter(|extension| *extension == "py").and_then(|_| second());
-    write()?;
-    if let Some(before) = before.filter(|before| second().is_some_and(|after| after <= *before)) {
-        // Only a file's owner may set its time, and the write itself has worked.
-        let _ = rustix::fs::utimensat(CWD, path, &clock::times(clock::nanoseconds(before + 1, 0)), AtFlags::empty());
-    }
-    Ok(())
 }
 
 fn reply<T: Serialize>(output: &File, result: Result<T>) -> io::Result<()> {

@@ -126,7 +126,7 @@ impl Driver for Overlay {
         let mut command = helper::command(helper::OVERLAY_ROLE);
         command.stderr(OwnedFd::from(far_end));
         let (layers, leaving) = (self.layers.clone(), self.leaving.clone());
-        let mut running = Running { keeper, shell: Shell::spawn(command)?, layers, leaving, is_stale: true };
+        let mut running = Running { keeper, shell: Shell::spawn(command)?, layers, leaving, is_stale: false };
         running.hear::<()>()?;
         confine::map_users(running.shell.id())?;
         running.ask::<()>(&plan)?;
@@ -248,5 +248,9 @@ impl Instance for Running {
 
     fn inspect(&mut self, paths: &[PathBuf]) -> Result<Vec<Found>> {
         self.inside(|shell| shell.inspect(paths))
+    }
+
+    fn remove_doubtful_bytecode(&mut self, paths: &[PathBuf]) -> Result<()> {
+        self.change(|shell| shell.remove_doubtful_bytecode(paths))
     }
 }

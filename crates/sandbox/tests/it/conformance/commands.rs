@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use offshoot_sandbox::Exit;
+use offshoot_sandbox::{Backend, Exit};
 
 use super::{Fixture, PATIENCE, changed_paths, fresh, refork, run};
 
@@ -44,4 +44,27 @@ pub fn there_is_no_network_and_no_way_to_the_host(fixture: Fixture) {
     let sandbox = &mut fresh(&workspace);
     run(sandbox, &format!("! echo >/dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port()));
     run(sandbox, "test ! -e ../neighbour && test ! -e ../state/run");
+}
+
+#[test]
+fn python_runs_the_new_code_after_shell_edits_of_the_same_size_within_a_second() {
+    for backend in [Backend::Overlay, Backend::None] {
+        let fixture = Fixture::new(backend);
+        let workspace = fixture.open();
+        let mut sandbox = fresh(&workspace);
+        // However slow the machine is, this second has not passed.
+        let edit = |x: u8| format!("echo x = {x} >m.py; touch -d 2037-01-01 m.py");
+        let import = "env -u PYTHONDONTWRITEBYTECODE python3 -c 'import m, settled; print(m.x)'";
+        run(&mut sandbox, "touch -d 2001-01-01 settled.py");
+        for x in 0..4 {
+            assert_eq!(run(&mut sandbox, &format!("{}; {import}", edit(x))), x.to_string());
+            match x {
+                0 => sandbox = refork(&workspace, sandbox),
+                1 => drop(sandbox.changes().unwrap()),
+                _ => {}
+            }
+        }
+        assert_eq!(run(&mut sandbox, "ls __pycache__ | cut -d. -f1"), "settled");
+        assert_eq!(changed_paths(&mut sandbox), ["m.py", "settled.py"]);
+    }
 }
