@@ -224,9 +224,3 @@ pub(crate) fn destination(path: &Path) -> Option<PathBuf> {
         real => real.ok(),
     }
 }
-
-/// The space that this user may still take on the disk that holds `path`.
-pub fn free_bytes(path: &Path) -> u64 {
-    let disk = path.ancestors().find_map(|existing| rustix::fs::statvfs(existing).ok());
-    disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-}

@@ -1,17 +1,13 @@
 //! What `doctor` and `gc` need.
 
 use std::collections::HashSet;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-use walkdir::WalkDir;
 
 use crate::base::{self, Sizes};
 use crate::error::{Context, Result};
 use crate::workspace::sandbox_directory;
-use crate::{Checkpoint, Exit, Options, SandboxError, Workspace, files, names};
+use crate::{Checkpoint, Exit, Options, SandboxError, Workspace, files, names, space};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 const PROBE_PREFIX: &str = "probe-";
@@ -56,19 +52,17 @@ pub fn holds_files(run_dir: &Path) -> bool {
 
 /// Removes a run's checkpoints and gives up its base, after which it cannot be resumed or retried.
 ///
-/// The run must not be in progress. Follow with [`remove_unused`].
-pub fn release_run(run_dir: &Path) -> Result<()> {
+/// The run must not be in progress. Follow with [`remove_unused`]. Both return the space that they freed.
+pub fn release_run(run_dir: &Path) -> Result<u64> {
     base::release(&sandbox_directory(run_dir))
 }
 
 /// Removes the bases that no run uses, and what killed probes have left. Safe at any time.
-pub fn remove_unused(home: &Path) -> Result<()> {
+pub fn remove_unused(home: &Path) -> Result<u64> {
     let is_probe = |path: &PathBuf| names::file_name(&names::from_path(path)).starts_with(PROBE_PREFIX);
     let age = |path: &PathBuf| path.metadata().ok()?.modified().ok()?.elapsed().ok();
-    for path in files::list(home).filter(|path| is_probe(path) && age(path) > Some(ABANDONED_AFTER)) {
-        files::remove_tree(&path).at("remove", &path)?;
-    }
-    base::remove_unused_bases(home)
+    let abandoned = files::list(home).filter(|path| is_probe(path) && age(path) > Some(ABANDONED_AFTER));
+    Ok(space::reclaim_all(abandoned)? + base::remove_unused_bases(home)?)
 }
 
 /// Adds up the disk space that runs hold, from sizes that were recorded once. What they share counts once.
@@ -84,7 +78,7 @@ impl Ledger {
     pub fn add(&mut self, run_dir: &Path) -> u64 {
         let directory = sandbox_directory(run_dir);
         self.total += files::load(&directory.join(SIZE)).unwrap_or_else(|| {
-            let bytes = disk_usage(&directory);
+            let bytes = space::disk_usage(&directory);
             // Without the record, the next look only takes longer.
             let _ = files::save(&directory.join(SIZE), &bytes);
             bytes
@@ -100,12 +94,4 @@ impl Ledger {
 /// Called when a run is taken up, since it is about to grow.
 pub(crate) fn forget_size(sandbox_directory: &Path) -> Result<()> {
     files::remove_tree(&sandbox_directory.join(SIZE)).at("write in", sandbox_directory)
-}
-
-/// The disk space taken under `path`. A file with several names counts once.
-pub fn disk_usage(path: &Path) -> u64 {
-    let mut seen = HashSet::new();
-    let is_new = |file: &fs::Metadata| file.is_dir() || file.nlink() == 1 || seen.insert((file.dev(), file.ino()));
-    let files = WalkDir::new(path).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
-    files.filter(is_new).map(|file| file.blocks() * 512).sum()
 }

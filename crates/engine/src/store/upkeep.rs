@@ -26,6 +26,7 @@ pub struct Collected {
     pub released: usize,
     pub unfinished: usize,
     pub in_use: usize,
+    pub freed_bytes: u64,
 }
 
 impl Store {
@@ -38,14 +39,17 @@ impl Store {
     pub fn collect(&self, unfinished_too: bool) -> Result<Collected> {
         let mut collected = Collected::default();
         for run in self.runs_with_files()? {
-            match run.state() {
-                Some(RunState::Interrupted) if !unfinished_too => collected.unfinished += 1,
-                _ if run.release()? => collected.released += 1,
-                _ => collected.in_use += 1,
+            if !unfinished_too && run.state() == Some(RunState::Interrupted) {
+                collected.unfinished += 1;
+            } else if let Some(bytes) = run.release()? {
+                collected.released += 1;
+                collected.freed_bytes += bytes;
+            } else {
+                collected.in_use += 1;
             }
         }
-        sandbox::remove_unused(self.home())?;
-        remove(&self.graph_cache()).map(|()| collected)
+        collected.freed_bytes += sandbox::remove_unused(self.home())? + remove(&self.graph_cache())?;
+        Ok(collected)
     }
 
     /// Removes the files of the runs used longest ago until the rest fit in `limit`. The latest run always stays.
@@ -71,7 +75,7 @@ impl Store {
             return Ok(());
         }
         if sandbox::disk_usage(&cache) > limit {
-            return remove(&cache);
+            return remove(&cache).map(drop);
         }
         Ok(fs::write(&stamp, "").map_err(StoreError::at(&stamp))?)
     }
@@ -94,13 +98,13 @@ impl StoredRun {
         modified(&self.summary_path())
     }
 
-    /// Returns false if the run is in use.
-    fn release(&self) -> Result<bool> {
+    /// The space freed, or `None` if the run is in use.
+    fn release(&self) -> Result<Option<u64>> {
         let _lock = match self.lock() {
-            Err(StoreError::Busy(_)) => return Ok(false),
+            Err(StoreError::Busy(_)) => return Ok(None),
             lock => lock?,
         };
-        Ok(sandbox::release_run(&self.dir).map(|()| true)?)
+        Ok(Some(sandbox::release_run(&self.dir)?))
     }
 }
 
@@ -112,10 +116,10 @@ fn is_older(time: Option<SystemTime>, age: Duration) -> bool {
     time.is_none_or(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
 }
 
-fn remove(cache: &Path) -> Result<()> {
-    match sandbox::remove_tree(cache) {
+fn remove(cache: &Path) -> Result<u64> {
+    match sandbox::reclaim(cache) {
         // A run in progress has just added to it.
-        Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => Ok(()),
+        Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => Ok(0),
         removed => Ok(removed.map_err(StoreError::at(cache))?),
     }
 }

@@ -26,15 +26,13 @@ pub struct Gc {
 impl Gc {
     pub fn run(self) -> Result<Status> {
         let store = home::store()?;
-        let before = disk_usage(store.home());
         let collected = store.collect(self.all)?;
-        let after = disk_usage(store.home());
         terminal::say(&format!(
             "Removed the checkpoints of {} and freed {}. {} now takes {}.",
             text::count(collected.released, "run"),
-            HumanBytes(before.saturating_sub(after)),
+            HumanBytes(collected.freed_bytes),
             store.home().display(),
-            HumanBytes(after),
+            HumanBytes(disk_usage(store.home())),
         ));
         if collected.unfinished > 0 {
             let runs = text::count(collected.unfinished, "unfinished run");

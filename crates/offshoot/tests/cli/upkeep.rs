@@ -114,6 +114,24 @@ fn gc_frees_the_files_and_keeps_the_conversation_and_the_patch() {
 }
 
 #[test]
+fn gc_counts_shared_files_once_and_follows_no_link_that_an_attempt_made() {
+    let repo = Repo::buggy();
+    repo.write("shared", vec![1; 4 << 20]);
+    let offshoot = offshoot(&repo);
+    let bulk =
+        format!("head -c 10M /dev/zero >/tmp/bulk; ln /tmp/bulk /tmp/same; ln -s {} /tmp/link", repo.path().display());
+    solve(&offshoot, &Server::scripted([Reply::bash(bulk), buggy::edit(FIX)]));
+    repo.write("later", "");
+    solve(&offshoot, &Server::scripted([buggy::edit(FIX)]));
+    let (files, size) = (files_under(repo.path()), offshoot_sandbox::disk_usage(&offshoot.home()));
+    let said = offshoot.run(&["gc"]).success().stderr;
+    let freed = (size - offshoot_sandbox::disk_usage(&offshoot.home())) as f64 / f64::from(1 << 20);
+    let reported: f64 = said.split_once("freed ").unwrap().1.split_once(" MiB").unwrap().0.parse().unwrap();
+    assert!(freed > 14.0 && (freed - reported).abs() < 0.5, "{freed}: {said}");
+    assert!(files == files_under(repo.path()));
+}
+
+#[test]
 fn gc_spares_unfinished_runs_unless_told_and_never_touches_one_in_progress() {
     let repo = Repo::buggy();
     let offshoot = offshoot(&repo);

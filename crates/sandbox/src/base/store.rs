@@ -18,7 +18,7 @@ use super::manifest::{Kind, Manifest};
 use super::pin::{self, Pinned};
 use super::scan::Scanner;
 use crate::error::{Context, Result};
-use crate::{Options, SandboxError, clock, files};
+use crate::{Options, SandboxError, clock, files, space};
 
 const RELEASED: &str = "released";
 
@@ -118,7 +118,7 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
 
 /// Finding out by filling the disk would be slow, and would break whatever else is writing to it.
 fn check_room(home: &Path, needed: u64) -> Result<()> {
-    match files::free_bytes(home) {
+    match space::free_bytes(home) {
         free if free >= needed => Ok(()),
         free => Err(SandboxError::config(format!(
             "a copy of the repository needs {} MB, and only {} MB are free in {}; free some space (`offshoot gc`), \
@@ -153,27 +153,28 @@ fn lock_file(shelf: &Path) -> Result<File> {
 }
 
 /// Gives up the run's claim on its base, and removes the rest of its files but for the record of that.
-pub(crate) fn release(directory: &Path) -> Result<()> {
+pub(crate) fn release(directory: &Path) -> Result<u64> {
     // An empty file can be made on a full disk.
     let marker = released_file(directory);
     File::create(&marker).at("create", &marker)?;
-    let mut paths = [claim_file(directory)].into_iter().chain(files::list(directory).filter(|path| *path != marker));
-    paths.try_for_each(|path| files::remove_tree(&path).at("remove", &path))
+    let paths = [claim_file(directory)].into_iter().chain(files::list(directory).filter(|path| *path != marker));
+    space::reclaim_all(paths)
 }
 
 /// Removes the pinned bases that no run claims. Safe while other runs start or work.
-pub(crate) fn remove_unused_bases(home: &Path) -> Result<()> {
-    let Ok(home) = home.canonicalize() else { return Ok(()) };
+pub(crate) fn remove_unused_bases(home: &Path) -> Result<u64> {
+    let Ok(home) = home.canonicalize() else { return Ok(0) };
+    let mut freed = 0;
     for shelf in files::list(&home.join("bases")).filter(|path| path.is_dir()) {
         let lock = lock_file(&shelf)?;
         if lock.try_lock().is_err() {
             continue;
         }
         for base in files::list(&shelf).filter(|path| path.is_dir() && !is_claimed(path)) {
-            files::remove_tree(&base.join("manifest")).and_then(|()| files::remove_tree(&base)).at("remove", &base)?;
+            freed += space::reclaim_all([base.join("manifest"), tree(&base), base].into_iter())?;
         }
     }
-    Ok(())
+    Ok(freed)
 }
 
 /// Forgets the users that have gone, so that they are not asked again.
