@@ -14,6 +14,9 @@ fn escaped_byte(character: char) -> Option<u8> {
 }
 
 pub(crate) fn from_bytes(bytes: &[u8]) -> String {
+    if let Some(plain) = str::from_utf8(bytes).ok().filter(|text| text.is_ascii()) {
+        return plain.to_owned();
+    }
     let escape = |byte: &u8| char::from_u32(ESCAPES + u32::from(*byte));
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -29,6 +32,9 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> String {
 }
 
 pub(crate) fn to_bytes(name: &str) -> Vec<u8> {
+    if name.is_ascii() {
+        return name.into();
+    }
     let mut bytes = Vec::with_capacity(name.len());
     for character in name.chars() {
         match escaped_byte(character) {

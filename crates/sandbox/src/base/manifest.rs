@@ -1,6 +1,6 @@
 //! A description of a checkout, exact enough to tell whether a pinned copy of it can be used again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
@@ -10,7 +10,7 @@ use crate::clock;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Manifest {
-    /// Everything in the pinned tree, by its path from the root.
+    /// Everything in the pinned tree, by its path from the root. First, as [`Manifest::changed_since`] needs.
     pub entries: BTreeMap<String, Entry>,
     /// The paths in the index of the repository and of each one nested in it.
     pub tracked: BTreeSet<String>,
@@ -47,6 +47,29 @@ pub(super) struct Original {
     pub inode: u64,
     /// The time of the last change of any kind, which no program can set back.
     pub changed: i128,
+}
+
+/// A saved manifest is compared as it is read, since a second one in memory would double the peak.
+impl Manifest {
+    pub fn is_saved_as(&self, saved: &[u8]) -> bool {
+        postcard::to_io(self, blake3::Hasher::new()).is_ok_and(|ours| ours.finalize() == blake3::hash(saved))
+    }
+
+    /// The paths for which a saved manifest has another entry, or none that can be read.
+    pub fn changed_since(&self, saved: &[u8]) -> HashSet<String> {
+        let (count, mut rest) = postcard::take_from_bytes::<usize>(saved).unwrap_or_default();
+        let read = |_| {
+            let (entry, after) = postcard::take_from_bytes::<(&str, Entry)>(rest).ok()?;
+            rest = after;
+            Some(entry)
+        };
+        let mut old = (0..count).map_while(read).peekable();
+        let has_changed = |(name, entry): &(&String, &Entry)| {
+            while old.next_if(|(earlier, _)| *earlier < name.as_str()).is_some() {}
+            !old.peek().is_some_and(|(old_name, old_entry)| *old_name == name.as_str() && old_entry == *entry)
+        };
+        self.entries.iter().filter(has_changed).map(|(name, _)| name.clone()).collect()
+    }
 }
 
 impl Entry {

@@ -1,8 +1,9 @@
 //! Builds the tree that a manifest describes, linking to an earlier tree's files where they are unchanged.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Mode};
@@ -11,29 +12,27 @@ use super::manifest::{Entry, Kind, Manifest};
 use crate::error::{Context, Result};
 use crate::{clock, files, names};
 
-/// A finished tree, and what is in it.
-#[derive(Clone, Copy)]
-pub(super) struct Pinned<'a> {
-    pub tree: &'a Path,
-    pub manifest: &'a Manifest,
+/// A finished tree of the same repository.
+pub(super) struct Earlier {
+    pub tree: PathBuf,
+    /// The paths that it lacks, or has another version of.
+    pub changed: HashSet<String>,
 }
 
-impl Pinned<'_> {
-    /// False if a power cut or a cleaner of temporary files has damaged it.
-    pub fn is_complete(&self) -> bool {
-        self.manifest.entries.par_iter().all(|(name, entry)| self.holds(name, entry))
-    }
+/// False if a power cut or a cleaner of temporary files has damaged the tree.
+pub(super) fn is_complete(tree: &Path, manifest: &Manifest) -> bool {
+    manifest.entries.par_iter().all(|(name, entry)| is_copy(&tree.join(names::to_path(name)), entry))
+}
 
-    fn holds(&self, name: &str, entry: &Entry) -> bool {
-        self.tree.join(names::to_path(name)).symlink_metadata().is_ok_and(|copy| entry.is_copied_as(&copy))
-    }
+fn is_copy(path: &Path, entry: &Entry) -> bool {
+    path.symlink_metadata().is_ok_and(|copy| entry.is_copied_as(&copy))
 }
 
 /// The disk space that the tree will take beyond what it shares with `earlier`.
-pub(super) fn bytes_needed(manifest: &Manifest, earlier: Option<Pinned<'_>>) -> u64 {
+pub(super) fn bytes_needed(manifest: &Manifest, earlier: Option<&Earlier>) -> u64 {
     const BLOCK: u64 = 4096;
     let bytes = |(name, entry): (&String, &Entry)| match entry.kind {
-        Kind::File(_) if earlier.is_some_and(|old| old.manifest.entries.get(name) == Some(entry)) => 0,
+        Kind::File(_) if earlier.is_some_and(|old| !old.changed.contains(name)) => 0,
         Kind::File(_) => entry.allocated().next_multiple_of(BLOCK),
         _ => BLOCK,
     };
@@ -41,7 +40,7 @@ pub(super) fn bytes_needed(manifest: &Manifest, earlier: Option<Pinned<'_>>) -> 
 }
 
 /// Fills `tree`. A file that changed or vanished since the scan is corrected in `manifest`.
-pub(super) fn build(root: &Path, tree: &Path, manifest: &mut Manifest, earlier: Option<Pinned<'_>>) -> Result<()> {
+pub(super) fn build(root: &Path, tree: &Path, manifest: &mut Manifest, earlier: Option<&Earlier>) -> Result<()> {
     fs::create_dir_all(tree).at("create", tree)?;
     let corrections: Vec<_> = manifest
         .entries
@@ -71,13 +70,7 @@ pub(super) fn build(root: &Path, tree: &Path, manifest: &mut Manifest, earlier: 
 }
 
 /// Returns what was in fact placed.
-fn place(
-    root: &Path,
-    tree: &Path,
-    name: &str,
-    entry: &Entry,
-    earlier: Option<Pinned<'_>>,
-) -> io::Result<Option<Entry>> {
+fn place(root: &Path, tree: &Path, name: &str, entry: &Entry, earlier: Option<&Earlier>) -> io::Result<Option<Entry>> {
     let relative = names::to_path(name);
     let target = tree.join(&relative);
     let attempt = || {
@@ -86,9 +79,8 @@ fn place(
             Kind::Link(destination) => std::os::unix::fs::symlink(names::to_path(destination), &target)?,
             Kind::Text(text) => fs::write(&target, names::to_bytes(text))?,
             Kind::File(original) => {
-                let same =
-                    earlier.filter(|old| old.manifest.entries.get(name) == Some(entry) && old.holds(name, entry));
-                match same.map(|old| fs::hard_link(old.tree.join(&relative), &target)) {
+                let same = earlier.filter(|old| !old.changed.contains(name)).map(|old| old.tree.join(&relative));
+                match same.filter(|old| is_copy(old, entry)).map(|old| fs::hard_link(old, &target)) {
                     Some(Ok(())) => {}
                     Some(Err(error)) if files::is_absent(&error) => return Err(error),
                     _ => {

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Kind, Manifest};
-use super::pin::{self, Pinned};
+use super::pin::{self, Earlier};
 use super::scan::Scanner;
 use crate::error::{Context, Result};
 use crate::{Options, SandboxError, clock, files, space};
@@ -70,7 +70,7 @@ pub(super) fn reopen(directory: &Path) -> Result<Option<(Claim, Manifest)>> {
     }
     let found = files::load(&claim_file(directory)).and_then(|claim: Claim| {
         let manifest = files::load(&claim.base.join("manifest"))?;
-        Pinned { tree: &tree(&claim.base), manifest: &manifest }.is_complete().then_some((claim, manifest))
+        pin::is_complete(&tree(&claim.base), &manifest).then_some((claim, manifest))
     });
     found.map(Some).ok_or_else(|| {
         SandboxError::config(
@@ -90,13 +90,13 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
     let lock = lock_file(&shelf)?;
     lock.lock().at("lock", &shelf)?;
     let started = clock::coarse_now();
-    let (scanned, latest) = rayon::join(|| Scanner::new(root, [home, run_dir], options).scan(), || latest(&shelf));
-    let (mut manifest, fingerprints) = scanned?;
-    let earlier_tree = latest.as_ref().map(|(base, _)| tree(base));
-    let earlier = earlier_tree.as_deref().zip(latest.as_ref()).map(|(tree, (_, manifest))| Pinned { tree, manifest });
-    let base = match &latest {
-        Some((base, old)) if *old == manifest && earlier.is_some_and(|old| old.is_complete()) => base.clone(),
-        _ => {
+    let (mut manifest, fingerprints) = Scanner::new(root, [home, run_dir], options).scan()?;
+    let base = match latest(&shelf) {
+        Some((base, saved)) if manifest.is_saved_as(&saved) && pin::is_complete(&tree(&base), &manifest) => base,
+        latest => {
+            let earlier =
+                latest.map(|(base, saved)| Earlier { tree: tree(&base), changed: manifest.changed_since(&saved) });
+            let earlier = earlier.as_ref();
             let name = files::unique_name();
             let base = shelf.join(&name);
             let sizes =
@@ -141,9 +141,10 @@ fn distrust_fresh_files(manifest: &mut Manifest, started: i128) {
     }
 }
 
-fn latest(shelf: &Path) -> Option<(PathBuf, Manifest)> {
+/// The newest base, and its manifest as it was saved.
+fn latest(shelf: &Path) -> Option<(PathBuf, Vec<u8>)> {
     let base = shelf.join(files::load::<String>(&shelf.join("latest"))?);
-    files::load(&base.join("manifest")).map(|manifest| (base, manifest))
+    std::fs::read(base.join("manifest")).ok().map(|saved| (base, saved))
 }
 
 /// Locked while a repository's bases are added to or removed. The kernel releases it if we die.

@@ -1,9 +1,12 @@
 //! The repository's files, and the difference from the base.
 
+use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
-use offshoot_sandbox::Blob;
+use offshoot_sandbox::{Backend, Blob, Workspace};
 
 use super::{Fixture, changed_paths, fresh, run};
 
@@ -55,4 +58,33 @@ pub fn the_base_is_pinned_and_the_checkout_is_left_as_it_was(fixture: Fixture) {
     run(&mut sandbox, "echo x >top; git commit -qam mine; git gc -q --prune=now; rm -r 0 kept.log; mkdir later");
     drop(sandbox);
     assert_eq!((describe(), repo.read("top")), (before, "written later".into()));
+}
+
+#[test]
+fn a_later_run_shares_what_is_unchanged_and_whole_and_copies_the_rest() {
+    let fixture = Fixture::new(Backend::Overlay);
+    let (repo, home) = (&fixture.repo, fixture.repo.beside("state"));
+    let pin = |run: &str| {
+        // A file that was written in this tick of the clock is never taken for unchanged.
+        std::thread::sleep(Duration::from_millis(30));
+        Workspace::open(repo.path(), &home, &home.join(run), &fixture.options).unwrap().base_dir().to_owned()
+    };
+    let read = |tree: &Path| ["0/0", "0/1/2", "0/new", "1/1", "top"].map(|name| fs::read(tree.join(name)).ok());
+    let inode = |tree: &Path| tree.join("top").metadata().unwrap().ino();
+    let (first, before) = (pin("first"), read(repo.path()));
+    assert_eq!(pin("unchanged"), first);
+
+    repo.write("0/0", "ZERO\n").write("0/new", "new\n");
+    fs::remove_file(repo.path().join("0/1/2")).unwrap();
+    let edited = pin("edited");
+    assert_eq!((read(&first), read(&edited), inode(&edited)), (before, read(repo.path()), inode(&first)));
+
+    fs::write(edited.join("1/1"), "").unwrap();
+    let repaired = pin("short file");
+    assert_eq!((read(&repaired), inode(&repaired)), (read(repo.path()), inode(&first)));
+
+    let manifest = fs::File::options().write(true).open(repaired.with_file_name("manifest")).unwrap();
+    manifest.set_len(manifest.metadata().unwrap().len() / 2).unwrap();
+    let last = pin("short manifest");
+    assert!(last != repaired && read(&last) == read(repo.path()));
 }
