@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::Command;
 
 use offshoot_testkit::buggy::{self, FILE, FIX, ISSUE};
-use offshoot_testkit::{Reply, Repo, Server};
+use offshoot_testkit::{Reply, Repo, Running, Server};
 
 use crate::support::{ONCE, files_under, offshoot, play, play_with};
+use crate::upkeep::in_namespaces;
 
 #[test]
 fn destructive_commands_leave_the_users_files_alone() {
@@ -110,6 +112,34 @@ fn toolchains_are_there_without_their_credentials() {
     let steps = [Reply::bash("umount ~/.cargo/credentials.toml; grep -rh '' ~ .git/config")];
     let played = play_with(&offshoot(&repo).env("HOME", home), steps, &[]);
     assert!(!played.saw(0, "cached").saw(0, "jobs = 2").results[0].contains("canary"), "{:?}", played.results);
+}
+
+#[test]
+fn opt_keeps_its_toolchains_and_loses_other_checkouts_and_credentials() {
+    let repo = Repo::buggy();
+    let opt = repo.beside("opt");
+    let kept = ["sdk/lib/unnamed", "tool/bin/on-path", "tool/part/file", "named/script", "app/code", "other/exposed"];
+    let hidden = ["other/code", "team/project/code", "app/.env", "app/.ssh/id", "tool/.npmrc", "closed/file"];
+    let checkouts = ["tool", "tool/part", "named", "other", "team/project"].map(|name| format!("{name}/.git/HEAD"));
+    for name in kept.into_iter().chain(hidden).chain(checkouts.iter().map(String::as_str)) {
+        fs::create_dir_all(opt.join(name).parent().unwrap()).unwrap();
+        fs::write(opt.join(name), format!("<{name}>\n")).unwrap();
+    }
+    fs::set_permissions(opt.join("closed"), fs::Permissions::from_mode(0o700)).unwrap();
+    let offshoot = offshoot(&repo).path_first("/opt/tool/bin".as_ref());
+    let read_all = |exposed: &str| {
+        let server = Server::scripted([Reply::bash("grep -rh '' /opt"), buggy::edit(FIX)]);
+        let arguments = ["--no-test", "--setup", "test -s /opt/named/script", "--expose", exposed];
+        let solve = offshoot.solve_command(&server, ISSUE, &[ONCE, &arguments].concat());
+        let prelude = format!("mount --bind {} /opt", opt.display());
+        Running::start(&mut in_namespaces(&prelude, &solve)).wait().success();
+        server.results().remove(0)
+    };
+    let (narrowed, whole) = (read_all("/opt/other/exposed"), read_all("/opt"));
+    for name in kept.into_iter().chain(hidden) {
+        assert_eq!(narrowed.contains(&format!("<{name}>")), kept.contains(&name), "{name}: {narrowed}");
+        assert!(whole.contains(&format!("<{name}>")), "{name}: {whole}");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use offshoot_testkit::buggy::{self, FILE, FIX, ISSUE};
 use offshoot_testkit::{Offshoot, Reply, Repo, Running, Server, script, wait_until};
@@ -16,6 +17,15 @@ fn doctor(repo: &Repo, engine: &str) -> Offshoot {
     fs::write(&program, format!("#!/bin/sh\n{engine}\n")).unwrap();
     fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
     offshoot(repo).env("OFFSHOOT_DOCKER", program)
+}
+
+/// `command` after `prelude`, in user and mount namespaces of their own, so that the machine is left as it is.
+pub fn in_namespaces(prelude: &str, command: &Command) -> Command {
+    let mut confined = Command::new("unshare");
+    confined.args(["-Urm", "sh", "-c", &format!(r#"{prelude} && exec "$@""#), "sh"]);
+    confined.arg(command.get_program()).args(command.get_args()).current_dir(command.get_current_dir().unwrap());
+    confined.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    confined
 }
 
 fn line<'a>(report: &'a str, subject: &str) -> &'a str {
@@ -73,14 +83,9 @@ fn doctor_fails_only_for_what_every_run_needs() {
 fn doctor_and_solve_name_the_remedy_where_user_namespaces_are_withheld() {
     let (repo, server) = (Repo::buggy(), Server::scripted([]));
     let offshoot = doctor(&repo, "exit 1");
-    // The setting belongs to the new namespace, and not to the machine.
-    let withhold = r#"echo 0 >/proc/sys/user/max_user_namespaces && exec "$@""#;
+    let withhold = "echo 0 >/proc/sys/user/max_user_namespaces";
     for command in [offshoot.command(&["doctor"]), offshoot.solve_command(&server, ISSUE, &["--no-test"])] {
-        let mut confined = std::process::Command::new("unshare");
-        confined.args(["-Ur", "sh", "-c", withhold, "sh"]).arg(command.get_program()).args(command.get_args());
-        confined.current_dir(repo.path()).env_clear();
-        confined.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let outcome = Running::start(&mut confined).wait().exits(2);
+        let outcome = Running::start(&mut in_namespaces(withhold, &command)).wait().exits(2);
         let said = outcome.stdout + &outcome.stderr;
         assert!(said.contains("user namespace") && said.contains("--sandbox docker"), "{said}");
     }

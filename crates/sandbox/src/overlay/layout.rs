@@ -1,5 +1,6 @@
 //! Decides, once a run, what a sandbox sees of the machine.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::opt::{self, OPT};
 use super::toolchains::Finder;
 use crate::base::Base;
 use crate::environment::{self, Environment};
@@ -90,7 +92,8 @@ impl Layout {
         builder.add_repository(base);
         builder.add_system(options);
         let exposed = builder.add_exposed(base, options)?;
-        builder.add_toolchains(base, &environment, options, &exposed);
+        let toolchains = builder.finder.find(base, &environment, &options.commands);
+        builder.add_toolchains(&toolchains, &exposed);
         let user_home = builder.finder.home().to_owned();
         for private in [&user_home, home, directory.parent().unwrap_or(directory)] {
             if !exposed.iter().any(|path| path == private) && builder.shows_host(private) {
@@ -102,6 +105,7 @@ impl Layout {
                 builder.add(hidden, if hidden.is_dir() { Source::Private } else { Source::StandIn });
             }
         }
+        builder.narrow_opt(&toolchains, &exposed, options);
         builder.build_skeleton(directory, &user_home).doing("lay out the sandbox's root")?;
         let layout = Self { mounts: builder.mounts, environment };
         files::save(&record, &layout)?;
@@ -156,7 +160,7 @@ impl Builder {
         let layered_if = |condition| if condition { Source::Layered } else { Source::ReadOnly };
         let groups = [
             (SYSTEM, layered_if(is_root)),
-            ("/opt", Source::Layered),
+            (OPT, Source::Layered),
             (READ_ONLY, Source::ReadOnly),
             (PACKAGE_DATABASES, layered_if(is_root && options.setup.is_some())),
             ("/etc/resolv.conf", Source::ReadOnly),
@@ -189,19 +193,39 @@ impl Builder {
         Ok(exposed)
     }
 
-    fn add_toolchains(&mut self, base: &Base, environment: &Environment, options: &Options, exposed: &[PathBuf]) {
-        for path in self.finder.find(base, environment, &options.commands) {
-            let holder = &self.mounts[self.holder(&path)];
+    fn add_toolchains(&mut self, toolchains: &BTreeSet<PathBuf>, exposed: &[PathBuf]) {
+        for path in toolchains {
+            let holder = &self.mounts[self.holder(path)];
             // An overlay cannot write below a directory of a user who is not mapped, so what is ours gets its own.
-            let needs_own = !rustix::process::geteuid().is_root() && is_ours(&path) && !is_ours(&holder.target);
+            let needs_own = !rustix::process::geteuid().is_root() && is_ours(path) && !is_ours(&holder.target);
             let is_in_hidden_home =
                 path.starts_with(self.finder.home()) && !holder.target.starts_with(self.finder.home());
-            if !self.shows_host(&path) || needs_own || is_in_hidden_home {
-                self.show(&path);
+            if !self.shows_host(path) || needs_own || is_in_hidden_home {
+                self.show(path);
             }
             if !SYSTEM.split_whitespace().any(|system| path == Path::new(system)) {
-                self.mask(&path, secrets::CREDENTIAL_NAMES, exposed);
-                self.mask(&path, REDACTED, exposed);
+                self.mask(path, secrets::CREDENTIAL_NAMES, exposed);
+                self.mask(path, REDACTED, exposed);
+            }
+        }
+    }
+
+    /// Comes last, since how a directory is hidden depends on whether anything is mounted in it.
+    fn narrow_opt(&mut self, toolchains: &BTreeSet<PathBuf>, exposed: &[PathBuf], options: &Options) {
+        let top = Path::new(OPT).canonicalize().ok();
+        let Some(top) = top.filter(|top| !exposed.iter().any(|path| top.starts_with(path))) else { return };
+        let is_used = |directory: &Path| {
+            let named = Path::new(OPT).join(directory.strip_prefix(&top).unwrap_or(directory));
+            let mut known = toolchains.iter().chain(self.finder.links().map(|(link, _)| link));
+            known.any(|path| path.starts_with(directory))
+                || options.commands.iter().chain(&options.setup).any(|it| it.contains(&*named.to_string_lossy()))
+        };
+        let shown = toolchains.iter().chain(exposed).map(PathBuf::as_path).collect();
+        let private = opt::Search { shown, is_used: &is_used }.private_paths(&top);
+        for path in private {
+            if self.shows_host(&path) {
+                let has_mounts = self.mounts.iter().any(|mount| mount.target.starts_with(&path));
+                self.add(&path, if has_mounts { Source::Private } else { Source::StandIn });
             }
         }
     }

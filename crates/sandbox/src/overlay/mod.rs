@@ -16,6 +16,7 @@ mod keeper;
 mod layers;
 mod layout;
 mod mounts;
+mod opt;
 mod rerun;
 mod snapshot;
 mod squash;

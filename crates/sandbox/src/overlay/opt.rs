@@ -1,0 +1,48 @@
+//! Finds what is private in `/opt`, where servers keep applications and their secrets beside toolchains.
+//!
+//! The rest is shown, because builds name toolchains there in ways that we cannot follow, such as a library's run path.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::{files, names, secrets};
+
+pub(super) const OPT: &str = "/opt";
+/// As in `/opt/company/application/.env`. Looking deeper would slow every launch.
+const DEPTH: usize = 3;
+
+pub(super) struct Search<'a> {
+    /// These are not searched: they have their own masks, or were exposed.
+    pub shown: BTreeSet<&'a Path>,
+    /// Whether a directory holds something that commands are known to need.
+    pub is_used: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Search<'_> {
+    pub fn private_paths(&self, top: &Path) -> Vec<PathBuf> {
+        self.under(top, DEPTH, false)
+    }
+
+    /// A toolchain may be a checkout, and have others as its parts.
+    fn under(&self, directory: &Path, depth: usize, is_in_toolchain: bool) -> Vec<PathBuf> {
+        let mut private = Vec::new();
+        for path in files::list(directory).filter(|path| !self.shown.contains(path.as_path())) {
+            let Ok(metadata) = path.symlink_metadata() else { continue };
+            let name = names::from_path(path.file_name().unwrap_or_default().as_ref());
+            let is_credential = secrets::CREDENTIAL_NAMES.split_whitespace().any(|known| known == name);
+            if metadata.is_file() && (is_credential || secrets::is_secret_file(&name)) {
+                private.push(path);
+            } else if metadata.is_dir() {
+                let holds_keys = is_credential && name.starts_with('.') && name != ".env";
+                let is_personal = metadata.mode() & 0o044 == 0 || path.join(".git").exists();
+                if (holds_keys || is_personal && !is_in_toolchain) && !(self.is_used)(&path) {
+                    private.push(path);
+                } else if depth > 1 {
+                    private.extend(self.under(&path, depth - 1, is_in_toolchain || is_personal));
+                }
+            }
+        }
+        private
+    }
+}
