@@ -16,6 +16,8 @@ const PROGRAM_VARIABLE: &str = "OFFSHOOT_DOCKER";
 const PULL_PAUSES: [u64; 7] = [1, 4, 15, 30, 60, 120, 240];
 /// A SWE-bench image unpacks to a few gigabytes, and a full disk would break the tasks that are running.
 const FREE_BYTES_TO_PULL: u64 = 5 << 30;
+/// What an image is most likely to be for, if it is not for this machine.
+const USUAL_PLATFORM: &str = "--platform=linux/amd64";
 
 /// Registries limit pulls by the client, so workers take turns, and all of them wait while one backs off.
 static PULLING: Mutex<()> = Mutex::new(());
@@ -32,6 +34,18 @@ pub(crate) struct Image {
     pub architecture: String,
     pub user: String,
     pub workdir: String,
+}
+
+impl Image {
+    /// Its platform, if this machine has to emulate that.
+    pub fn foreign_platform(&self) -> Option<String> {
+        let native: &[&str] = match std::env::consts::ARCH {
+            "x86_64" => &["amd64", "386", ""],
+            "aarch64" => &["arm64", ""],
+            _ => return None,
+        };
+        (!native.contains(&self.architecture.as_str())).then(|| format!("linux/{}", self.architecture))
+    }
 }
 
 impl Engine {
@@ -85,12 +99,24 @@ impl Engine {
             return Ok(image);
         }
         let _turn = PULLING.lock();
+        // Another worker may have pulled it while this one waited.
+        if let Some(image) = self.inspect(name)? {
+            return Ok(image);
+        }
         self.check_room(name)?;
+        self.pull(name)?;
+        self.inspect(name)?.ok_or_else(|| SandboxError::failure(format!("the image {name} vanished after its pull")))
+    }
+
+    fn pull(&self, name: &str) -> Result<()> {
         // SWE-bench publishes for x86-64 alone, and says so in the name.
-        let platform = name.contains(".x86_64.").then_some("--platform=linux/amd64");
-        let arguments: Vec<&str> = ["pull", "--quiet"].into_iter().chain(platform).chain(["--", name]).collect();
+        let mut platform = name.contains(".x86_64.").then_some(USUAL_PLATFORM);
         let mut pauses = PULL_PAUSES.into_iter();
-        while let Err(complaint) = self.output(&arguments) {
+        while let Err(complaint) = self.output(&[&["pull", "--quiet"], platform.as_slice(), &["--", name]].concat()) {
+            if platform.is_none() && mentions(&complaint, &["no matching manifest", "no image found in"]) {
+                platform = Some(USUAL_PLATFORM);
+                continue;
+            }
             let is_passing = mentions(&complaint, &["toomanyrequests", "too many requests", "service unavailable"]);
             let Some(pause) = pauses.next().filter(|_| is_passing) else {
                 let message = format!("the image {name} is not here and cannot be pulled: {complaint}");
@@ -101,7 +127,7 @@ impl Engine {
             };
             std::thread::sleep(Duration::from_secs(pause));
         }
-        self.inspect(name)?.ok_or_else(|| SandboxError::failure(format!("the image {name} vanished after its pull")))
+        Ok(())
     }
 
     fn check_room(&self, name: &str) -> Result<()> {

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::lchown;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid};
 use serde::{Deserialize, Serialize};
@@ -69,9 +70,24 @@ fn enter(plan: Plan, input: &File) -> Result<(Recorder, Environment)> {
     user.assume().doing("become the image's user")?;
     // Commands run as the same user, and could otherwise write into our pipes through /proc.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).doing("protect the helper")?;
-    let environment = plan.environment.unwrap_or_else(|| activation::environment(&plan.root, user.home.as_deref()));
+    let environment = match plan.environment {
+        Some(known) => known,
+        None => check_architecture().map(|()| activation::environment(&plan.root, user.home.as_deref()))?,
+    };
     let skipped = UNRECORDED.into_iter().map(PathBuf::from).chain(plan.mounted).collect();
     Ok((Recorder::start(Path::new("/"), skipped, restored), environment))
+}
+
+/// This process is the host's own binary, so it starts even where none of the image's programs can.
+fn check_architecture() -> Result<()> {
+    match Command::new("/bin/sh").args(["-c", ":"]).output() {
+        Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => Err(SandboxError::config(format!(
+            "this machine cannot run the image's programs; use an image for {}, or install an emulator such as \
+             qemu-user-static",
+            std::env::consts::ARCH
+        ))),
+        _ => Ok(()),
+    }
 }
 
 #[derive(Debug, PartialEq)]

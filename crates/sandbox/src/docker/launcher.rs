@@ -80,6 +80,7 @@ impl Launcher {
             .args(["--security-opt=no-new-privileges", "--security-opt=label=disable", "--cap-drop=ALL"])
             .args(CAPABILITIES.map(|capability| format!("--cap-add={capability}")))
             .args((!network).then_some("--network=none"))
+            .args(self.image.foreign_platform().map(|platform| format!("--platform={platform}")))
             .args(self.limit_flags())
             .args(mounts.iter().chain([&helper_mount]).map(mount_flag))
             .arg(format!("--env={}={}", helper::ROLE_VARIABLE, helper::CONTAINER_ROLE))

@@ -120,10 +120,10 @@ impl Driver for Docker {
     }
 
     fn notices(&self) -> Vec<String> {
-        let (image, host) = (self.launcher.image.architecture.as_str(), std::env::consts::ARCH);
-        let is_emulated = matches!((image, host), ("amd64", "aarch64") | ("arm64", "x86_64"));
-        let notice = || format!("the image is for {image} and this machine is {host}: it is emulated, and slow");
-        is_emulated.then(notice).into_iter().collect()
+        let host = std::env::consts::ARCH;
+        let notice =
+            |platform| format!("the image is for {platform} and this machine is {host}: it is emulated, and slow");
+        self.launcher.image.foreign_platform().map(notice).into_iter().collect()
     }
 }
 

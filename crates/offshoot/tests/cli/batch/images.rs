@@ -4,10 +4,12 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use offshoot_testkit::{Reply, Running, Server, script, wait_until};
+use offshoot_testkit::buggy::{BUG, FILE, FIX, ISSUE};
+use offshoot_testkit::{Offshoot, Reply, Repo, Running, Server, script, wait_until};
 use serde_json::{Value, json};
 
 use super::{Batch, issue, solve, write_program};
+use crate::support::{ONCE, offshoot};
 
 fn in_image(number: usize, image: &str) -> Value {
     json!({"instance_id": format!("t{number}"), "problem_statement": issue(number), "image": image})
@@ -24,6 +26,57 @@ fn containers(batch: &Batch) -> Vec<String> {
     let all = docker(&["ps", "--all", "--filter=label=offshoot.run", "--format={{.ID}} {{.Label \"offshoot.run\"}}"]);
     let ours = all.lines().filter(|line| line.contains(batch.output("").to_str().unwrap()));
     ours.map(|line| line[..12].to_owned()).collect()
+}
+
+/// With a `docker` on the path that logs its arguments, has an image for `architecture` once `pull` has succeeded,
+/// and starts no container.
+fn with_fake_docker(repo: &Repo, architecture: &str, pull: &str, store: &str) -> Offshoot {
+    let script = format!(
+        r#"echo "$*" >>"$0.log"
+        case $1 in
+            info) echo {store} ;;
+            pull) {pull} && touch "$0.pulled" ;;
+            image) [ -e "$0.pulled" ] || {{ echo 'No such image' >&2; exit 1; }}
+                echo '[{{"Id": "sha256:1", "Architecture": "{architecture}"}}]' ;;
+            *) exit 1 ;;
+        esac"#
+    );
+    fs::create_dir(repo.beside("bin")).unwrap();
+    write_program(&repo.beside("bin/docker"), &script);
+    offshoot(repo).path_first(&repo.beside("bin"))
+}
+
+fn calls(repo: &Repo, verb: &str) -> Vec<String> {
+    let log = fs::read_to_string(repo.beside("bin/docker.log")).unwrap();
+    log.lines().filter(|line| line.starts_with(verb)).map(str::to_owned).collect()
+}
+
+#[test]
+fn nothing_is_pulled_onto_a_disk_that_is_nearly_full() {
+    let (repo, server) = (Repo::buggy(), Server::scripted([]));
+    // This file system never has any free space.
+    let offshoot = with_fake_docker(&repo, "amd64", "true", "/proc");
+    offshoot.solve(&server, ISSUE, &["--image", "app"]).exits(3).says("0 MB are free in /proc").says("--remove-images");
+    assert!(calls(&repo, "pull").is_empty() && server.request_count() == 0);
+}
+
+#[test]
+fn an_image_for_another_machine_is_pulled_and_run_by_its_platform_with_a_notice() {
+    let (native, foreign) = if cfg!(target_arch = "aarch64") { ("arm64", "amd64") } else { ("amd64", "arm64") };
+    let pull = r#"[ $3 = --platform=linux/amd64 ] || { echo 'no matching manifest for linux' >&2; exit 1; }"#;
+    for architecture in [native, foreign] {
+        let (repo, server) = (Repo::buggy(), Server::scripted([]));
+        let offshoot = with_fake_docker(&repo, architecture, pull, "");
+        fs::write(repo.beside("fix.patch"), repo.patch_replacing(FILE, BUG, FIX)).unwrap();
+        let arguments = ["--image", "app", "--no-test"];
+        let chosen =
+            offshoot.run(&[&["select", "../fix.patch", "--selector", "vote"], &arguments[..]].concat()).success();
+        assert_eq!(chosen.stderr.contains("emulated"), architecture == foreign, "{}", chosen.stderr);
+        offshoot.solve(&server, ISSUE, &[ONCE, &arguments].concat()).exits(3).says("the container did not start");
+        assert_eq!(calls(&repo, "pull"), ["pull --quiet -- app", "pull --quiet --platform=linux/amd64 -- app"]);
+        let is_named = calls(&repo, "run")[0].contains(&format!("--platform=linux/{architecture}"));
+        assert_eq!(is_named, architecture == foreign);
+    }
 }
 
 #[test]

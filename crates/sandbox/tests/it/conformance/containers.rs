@@ -1,6 +1,8 @@
 //! What images bring that the other backends never meet.
 
-use offshoot_sandbox::Backend;
+use std::process::Command;
+
+use offshoot_sandbox::{Backend, Checkpoint};
 
 use super::{Fixture, changed_paths, fresh, refork, run};
 
@@ -53,4 +55,16 @@ fn needs_docker_exposed_paths_are_read_only_and_cannot_uncover_what_is_hidden() 
     assert_eq!(run(&mut fresh(&fixture.open()), "cd ../data*; cat file; ! touch new 2>/dev/null"), "shown");
     fixture.options.hidden = vec![data.join("file")];
     assert!(fixture.try_open().err().unwrap().to_string().contains("narrower path"));
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn needs_docker_an_image_that_the_machine_cannot_emulate_is_refused() {
+    let fixture = in_image("foreign");
+    let import =
+        r"mkdir bin; printf '\177ELF' >bin/sh; chmod +x bin/sh; tar c bin | docker import - offshoot-test/foreign";
+    let imported = Command::new("sh").args(["-ec", import]).current_dir(fixture.repo.beside("")).output().unwrap();
+    assert!(imported.status.success(), "{imported:?}");
+    let error = fixture.open().fork(&Checkpoint::default()).err().unwrap();
+    assert!(error.to_string().contains("install an emulator"), "{error}");
 }
