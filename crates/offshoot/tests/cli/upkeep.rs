@@ -88,6 +88,7 @@ fn doctor_and_solve_name_the_remedy_where_user_namespaces_are_withheld() {
         let outcome = Running::start(&mut in_namespaces(withhold, &command)).wait().exits(2);
         let said = outcome.stdout + &outcome.stderr;
         assert!(said.contains("user namespace") && said.contains("--sandbox docker"), "{said}");
+        assert!(said.contains("limit on namespaces") && said.contains("sudo "), "{said}");
     }
     assert_eq!(server.request_count(), 0);
 }

@@ -45,7 +45,14 @@ pub(super) fn refused(step: impl Display, cause: impl Into<io::Error>) -> Sandbo
          which containers usually withhold."
             .to_owned()
     };
-    SandboxError::config(format!("the overlay sandbox cannot {step}: {}.\n{fix}\n{OTHER_SANDBOXES}", cause.into()))
+    let cause = match cause.into() {
+        // The kernel's words for this would send the user to look at their disk.
+        error if error.kind() == io::ErrorKind::StorageFull => {
+            "a limit on namespaces or mounts is used up, or is 0".into()
+        }
+        error => error.to_string(),
+    };
+    SandboxError::config(format!("the overlay sandbox cannot {step}: {cause}.\n{fix}\n{OTHER_SANDBOXES}"))
 }
 
 fn unshare(flags: UnshareFlags, what: &str) -> Result<()> {
