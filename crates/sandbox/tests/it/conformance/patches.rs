@@ -50,8 +50,9 @@ fn on_the_host(directory: &Path, script: &str) -> String {
 
 #[test]
 fn a_patch_applied_to_the_base_gives_the_attempts_tree() {
-    for seed in 0..12 {
-        let (fixture, random) = (Fixture::new(Backend::Overlay), &mut Rng::with_seed(seed));
+    let on = |backend, seeds| (0..seeds).map(move |seed| (backend, seed));
+    for (backend, seed) in on(Backend::Overlay, 12).chain(on(Backend::None, 4)) {
+        let (fixture, random) = (Fixture::new(backend), &mut Rng::with_seed(seed));
         let (checkout, twin) = (fixture.repo.path(), fixture.repo.beside("twin"));
         on_the_host(checkout, &format!("{}\ngit add -A\n{}", random_script(random, 20), random_script(random, 5)));
         on_the_host(checkout, "cp -a . ../twin");
@@ -65,10 +66,11 @@ fn a_patch_applied_to_the_base_gives_the_attempts_tree() {
             }
         }
         let (tree, changes) = (run(&mut sandbox, LISTING), sandbox.changes().unwrap().files);
+        drop(sandbox);
         let text = patch::render(&changes);
-        assert_eq!(workspace.changes_of(text.as_bytes()).unwrap(), changes, "seed {seed}\n{text}");
+        assert_eq!(workspace.changes_of(text.as_bytes()).unwrap(), changes, "{backend}, seed {seed}\n{text}");
         patch::apply_to_checkout(&twin, &changes, &fixture.repo.beside("journal")).unwrap();
-        assert!(on_the_host(&twin, LISTING) == tree, "seed {seed}\n{text}");
-        assert!(on_the_host(fixture.repo.apply(&text).path(), LISTING) == tree, "seed {seed}\n{text}");
+        assert!(on_the_host(&twin, LISTING) == tree, "{backend}, seed {seed}\n{text}");
+        assert!(on_the_host(fixture.repo.apply(&text).path(), LISTING) == tree, "{backend}, seed {seed}\n{text}");
     }
 }
