@@ -79,7 +79,7 @@ pub(crate) fn under(directory: &str) -> std::ops::Range<String> {
 }
 
 pub(crate) fn join(directory: &str, name: &str) -> String {
-    if directory.is_empty() { name.to_owned() } else { format!("{directory}/{name}") }
+    if directory.is_empty() { name.to_owned() } else { [directory, name].join("/") }
 }
 
 pub(crate) fn file_name(name: &str) -> &str {

@@ -1,13 +1,13 @@
 //! Walks a checkout and decides what to pin, what stays live, and what is withheld.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::git::{self, GitDirectory};
@@ -31,7 +31,7 @@ pub(super) struct Scanner<'a> {
     exposed: Vec<PathBuf>,
     user_home: Option<PathBuf>,
     allowance: u64,
-    seen: AtomicUsize,
+    listing: Mutex<Listing>,
 }
 
 /// The sum of a directory that may be too large to keep a list of.
@@ -45,7 +45,7 @@ pub(super) struct Measure {
 
 #[derive(Default)]
 struct Listing {
-    entries: Vec<(String, Entry)>,
+    entries: BTreeMap<String, Entry>,
     /// Directories that were not entered.
     deferred: Vec<String>,
     repositories: Vec<String>,
@@ -61,12 +61,12 @@ impl<'a> Scanner<'a> {
                 .and_then(|home| home.canonicalize().ok())
                 .filter(|home| home.starts_with(root)),
             allowance: options.limits.pinned_ignored_bytes,
-            seen: AtomicUsize::new(0),
+            listing: Mutex::default(),
         }
     }
 
     /// Returns the manifest, and a fingerprint of each live directory in it.
-    pub fn scan(&self) -> Result<(Manifest, Vec<u64>)> {
+    pub fn scan(self) -> Result<(Manifest, Vec<u64>)> {
         let mut manifest = Manifest::default();
         let global_excludes = git::global_excludes();
         let describe = |top: &str, manifest: &mut Manifest| {
@@ -75,16 +75,17 @@ impl<'a> Scanner<'a> {
         };
         describe("", &mut manifest);
         let ignores = Ignores::new(self.root, manifest.excludes.clone());
-        let mut listing = self.list("", &|name| self.may_stay_live(name, &ignores, &manifest.tracked))?;
-        let (live, pinned) = self.divide(std::mem::take(&mut listing.deferred));
-        for part in pinned.par_iter().map(|name| self.list(name, &|_| false)).collect::<Result<Vec<_>>>()? {
-            listing.absorb(part);
-        }
+        self.list("", &|name| self.may_stay_live(name, &ignores, &manifest.tracked))?;
+        let deferred = std::mem::take(&mut self.listing.lock().deferred);
+        let (live, pinned) = self.divide(deferred);
+        pinned.par_iter().try_for_each(|name| self.list(name, &|_| false))?;
+        let mut listing = std::mem::take(&mut *self.listing.lock());
         listing.repositories.sort();
         for top in listing.repositories.iter().filter(|top| !top.is_empty()) {
             describe(top, &mut manifest);
         }
-        manifest.entries.append(&mut listing.entries.into_iter().collect());
+        listing.entries.extend(manifest.entries);
+        manifest.entries = listing.entries;
         self.withhold_secrets(&mut manifest, live.iter().flat_map(|(_, measure)| &measure.secrets));
         if manifest.entries.values().map(Entry::allocated).sum::<u64>() > MAX_PINNED_BYTES {
             return Err(self.too_large(&format!("{} GB", MAX_PINNED_BYTES >> 30)));
@@ -124,13 +125,13 @@ impl<'a> Scanner<'a> {
         (live, pinned)
     }
 
-    fn list(&self, directory: &str, defer: &(dyn Fn(&str) -> bool + Sync)) -> Result<Listing> {
+    fn list(&self, directory: &str, defer: &(dyn Fn(&str) -> bool + Sync)) -> Result<()> {
         let path = self.root.join(names::to_path(directory));
-        let (mut listing, mut below) = (Listing::default(), Vec::new());
+        let (mut entries, mut deferred, mut below) = (Vec::new(), Vec::new(), Vec::new());
         for (file_name, metadata) in children(&path).at("list", &path)? {
             let name = names::join(directory, &file_name);
             let entry = if file_name == ".git" {
-                listing.repositories.push(directory.to_owned());
+                self.listing.lock().repositories.push(directory.to_owned());
                 continue;
             } else if metadata.is_file() {
                 Entry::file(&metadata, None)
@@ -138,20 +139,21 @@ impl<'a> Scanner<'a> {
                 let Ok(target) = fs::read_link(path.join(names::to_path(&file_name))) else { continue };
                 Entry::new(Kind::Link(names::from_path(&target)), &metadata)
             } else if metadata.is_dir() && !self.skipped.iter().any(|own| *own == self.root.join(&name)) {
-                if defer(&name) { &mut listing.deferred } else { &mut below }.push(name.clone());
+                if defer(&name) { &mut deferred } else { &mut below }.push(name.clone());
                 Entry::new(Kind::Directory, &metadata)
             } else {
                 continue;
             };
-            listing.entries.push((name, entry));
+            entries.push((name, entry));
         }
-        if self.seen.fetch_add(listing.entries.len(), Ordering::Relaxed) > MAX_ENTRIES {
+        let mut listing = self.listing.lock();
+        listing.entries.extend(entries);
+        listing.deferred.extend(deferred);
+        if listing.entries.len() > MAX_ENTRIES {
             return Err(self.too_large(&format!("{MAX_ENTRIES} files")));
         }
-        for part in below.par_iter().map(|name| self.list(name, defer)).collect::<Result<Vec<_>>>()? {
-            listing.absorb(part);
-        }
-        Ok(listing)
+        drop(listing);
+        below.par_iter().try_for_each(|name| self.list(name, defer))
     }
 
     fn withhold_secrets<'p>(&self, manifest: &mut Manifest, live: impl Iterator<Item = &'p PathBuf>) {
@@ -187,14 +189,6 @@ impl<'a> Scanner<'a> {
             "{} holds more than {limit} outside its ignored directories; move the bulk into a directory that git ignores",
             self.root.display()
         ))
-    }
-}
-
-impl Listing {
-    fn absorb(&mut self, other: Listing) {
-        self.entries.extend(other.entries);
-        self.deferred.extend(other.deferred);
-        self.repositories.extend(other.repositories);
     }
 }
 
