@@ -1,14 +1,12 @@
 //! Decides, once a run, what a sandbox sees of the machine.
 
 use std::collections::BTreeSet;
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::opt::{self, OPT};
+use super::skeleton;
 use super::toolchains::Finder;
 use crate::base::Base;
 use crate::environment::{self, Environment};
@@ -23,18 +21,8 @@ const READ_ONLY: &str = "/sys /nix/store /gnu/store /snap /run/current-system /v
     /var/lib/texmf /var/lib/ghc /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty";
 const PACKAGE_DATABASES: &str =
     "/var/lib/dpkg /var/lib/apt /var/cache/apt /var/cache/debconf /var/lib/rpm /var/lib/dnf";
-const DIRECTORIES: &str = "proc dev/pts run var/log var/cache var/lib mnt srv home";
-const SHARED_DIRECTORIES: &str = "tmp var/tmp dev/shm run/lock";
-const LINKS: &[(&str, &str)] = &[
-    ("dev/fd", "/proc/self/fd"),
-    ("dev/stdin", "/proc/self/fd/0"),
-    ("dev/stdout", "/proc/self/fd/1"),
-    ("dev/stderr", "/proc/self/fd/2"),
-    ("dev/ptmx", "pts/ptmx"),
-    ("var/run", "../run"),
-];
 /// Settings that builds depend on, and that may hold a password too.
-const REDACTED: &str = "config.toml config settings.xml conf/settings.xml";
+pub(super) const REDACTED: &str = "config.toml config settings.xml conf/settings.xml";
 const SPARE_HOME: &str = "/home/offshoot";
 
 #[derive(Serialize, Deserialize)]
@@ -64,12 +52,10 @@ pub(super) enum Source {
     StandIn,
 }
 
-pub(super) fn skeleton(directory: &Path, number: usize) -> PathBuf {
-    directory.join("skeleton").join(number.to_string())
-}
-
-pub(super) fn mount_point(directory: &Path) -> PathBuf {
-    directory.join("skeleton/root")
+/// The number of the innermost mount that holds `path`.
+pub(super) fn holder(mounts: &[Mount], path: &Path) -> usize {
+    let holders = mounts.iter().enumerate().filter(|(_, mount)| path.starts_with(&mount.target));
+    holders.max_by_key(|(_, mount)| mount.target.as_os_str().len()).map_or(0, |(number, _)| number)
 }
 
 impl Layout {
@@ -106,7 +92,8 @@ impl Layout {
             }
         }
         builder.narrow_opt(&toolchains, &exposed, options);
-        builder.build_skeleton(directory, &user_home).doing("lay out the sandbox's root")?;
+        skeleton::build(directory, &builder.mounts, builder.finder.links(), &user_home)
+            .doing("lay out the sandbox's root")?;
         let layout = Self { mounts: builder.mounts, environment };
         files::save(&record, &layout)?;
         Ok(layout)
@@ -125,14 +112,8 @@ impl Builder {
         }
     }
 
-    /// The number of the innermost mount that holds `path`.
-    fn holder(&self, path: &Path) -> usize {
-        let holders = self.mounts.iter().enumerate().filter(|(_, mount)| path.starts_with(&mount.target));
-        holders.max_by_key(|(_, mount)| mount.target.as_os_str().len()).map_or(0, |(number, _)| number)
-    }
-
     fn shows_host(&self, path: &Path) -> bool {
-        matches!(self.mounts[self.holder(path)].source, Source::Layered | Source::ReadOnly)
+        matches!(self.mounts[holder(&self.mounts, path)].source, Source::Layered | Source::ReadOnly)
     }
 
     fn add_repository(&mut self, base: &Base) {
@@ -195,7 +176,7 @@ impl Builder {
 
     fn add_toolchains(&mut self, toolchains: &BTreeSet<PathBuf>, exposed: &[PathBuf]) {
         for path in toolchains {
-            let holder = &self.mounts[self.holder(path)];
+            let holder = &self.mounts[holder(&self.mounts, path)];
             // An overlay cannot write below a directory of a user who is not mapped, so what is ours gets its own.
             let needs_own = !rustix::process::geteuid().is_root() && is_ours(path) && !is_ours(&holder.target);
             let is_in_hidden_home =
@@ -216,7 +197,7 @@ impl Builder {
         let Some(top) = top.filter(|top| !exposed.iter().any(|path| top.starts_with(path))) else { return };
         let is_used = |directory: &Path| {
             let named = Path::new(OPT).join(directory.strip_prefix(&top).unwrap_or(directory));
-            let mut known = toolchains.iter().chain(self.finder.links().map(|(link, _)| link));
+            let mut known = toolchains.iter().chain(self.finder.links().keys());
             known.any(|path| path.starts_with(directory))
                 || options.commands.iter().chain(&options.setup).any(|it| it.contains(&*named.to_string_lossy()))
         };
@@ -243,56 +224,8 @@ impl Builder {
             }
         }
     }
-
-    /// Where `path` has to be made for a sandbox to see it, if nothing from the host provides it.
-    fn in_skeleton(&self, directory: &Path, path: &Path) -> Option<PathBuf> {
-        let number = self.holder(path.parent()?);
-        let Mount { target, source } = &self.mounts[number];
-        (*source == Source::Private).then_some(skeleton(directory, number).join(path.strip_prefix(target).ok()?))
-    }
-
-    fn build_skeleton(&self, directory: &Path, user_home: &Path) -> io::Result<()> {
-        files::remove_tree(&directory.join("skeleton"))?;
-        fs::create_dir_all(mount_point(directory))?;
-        let root = skeleton(directory, 0);
-        for name in DIRECTORIES.split_whitespace().chain(SHARED_DIRECTORIES.split_whitespace()) {
-            fs::create_dir_all(root.join(name))?;
-        }
-        for name in SHARED_DIRECTORIES.split_whitespace() {
-            fs::set_permissions(root.join(name), Permissions::from_mode(0o1777))?;
-        }
-        self.in_skeleton(directory, user_home).map_or(Ok(()), fs::create_dir_all)?;
-        for (number, Mount { target, source }) in self.mounts.iter().enumerate() {
-            let is_file = target.exists() && !target.is_dir();
-            let create = |path: &Path, text: String| match path.parent().filter(|_| is_file) {
-                Some(parent) => fs::create_dir_all(parent).and_then(|()| fs::write(path, text)),
-                None => fs::create_dir_all(path),
-            };
-            if matches!(source, Source::Private | Source::Layered | Source::StandIn) {
-                create(&skeleton(directory, number), stand_in_text(target))?;
-            }
-            self.in_skeleton(directory, target).map_or(Ok(()), |point| create(&point, String::new()))?;
-        }
-        let found =
-            self.finder.links().filter_map(|(link, to)| Some((self.in_skeleton(directory, link)?, to.as_path())));
-        for (link, destination) in LINKS.iter().map(|(link, to)| (root.join(link), Path::new(to))).chain(found) {
-            // An empty standard directory gives way, as where /home is a link to /var/home.
-            let _ = fs::remove_dir(&link);
-            link.parent().map_or(Ok(()), fs::create_dir_all)?;
-            if link.symlink_metadata().is_err() {
-                symlink(destination, link)?;
-            }
-        }
-        Ok(())
-    }
 }
 
 fn is_ours(path: &Path) -> bool {
     rustix::fs::stat(path).is_ok_and(|stat| stat.st_uid == rustix::process::geteuid().as_raw())
-}
-
-fn stand_in_text(path: &Path) -> String {
-    let is_redacted = REDACTED.split_whitespace().any(|name| path.ends_with(name));
-    let text = is_redacted.then(|| fs::read_to_string(path).ok()).flatten();
-    text.map(|text| secrets::redacted(path, &text)).unwrap_or_default()
 }

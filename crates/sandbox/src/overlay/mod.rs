@@ -18,6 +18,7 @@ mod layout;
 mod mounts;
 mod opt;
 mod rerun;
+mod skeleton;
 mod snapshot;
 mod squash;
 mod toolchains;

@@ -12,8 +12,8 @@ use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags};
 
 use super::confine::refused;
 use super::keeper::Plan;
-use super::layout::{self, Mount, REPOSITORY, Source};
-use super::{layers, squash};
+use super::layout::{Mount, REPOSITORY, Source};
+use super::{layers, skeleton, squash};
 use crate::error::{Context, Result};
 use crate::{SandboxError, files};
 
@@ -30,7 +30,7 @@ fn bottom(plan: &Plan, number: usize) -> Option<PathBuf> {
         Source::Pinned(tree) => Some(tree.clone()),
         Source::Layered if plan.mounts[number].target.is_dir() => Some(plan.mounts[number].target.clone()),
         // The user may have removed the directory since the run began.
-        Source::Private | Source::Layered => Some(layout::skeleton(&plan.directory, number)),
+        Source::Private | Source::Layered => Some(skeleton::path_of(&plan.directory, number)),
         _ => None,
     }
 }
@@ -69,7 +69,7 @@ pub(super) fn build_root(plan: &Plan, stacks: &[Vec<String>], live: &Path) -> Re
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .map_err(|error| refused("make its mounts private", error))?;
     std::env::set_current_dir(layers::directory(&plan.directory)).at("enter", &plan.directory)?;
-    let root = layout::mount_point(&plan.directory);
+    let root = skeleton::mount_point(&plan.directory);
     let mut order: Vec<usize> = (0..plan.mounts.len()).collect();
     order.sort_by_key(|number| plan.mounts[*number].target.components().count());
     for number in order {
@@ -83,7 +83,7 @@ pub(super) fn build_root(plan: &Plan, stacks: &[Vec<String>], live: &Path) -> Re
                 result => result,
             },
             (Source::History(origin), _) => bind_read_only(origin, &place),
-            (Source::StandIn, _) => bind_read_only(&layout::skeleton(&plan.directory, number), &place),
+            (Source::StandIn, _) => bind_read_only(&skeleton::path_of(&plan.directory, number), &place),
             _ => bind_read_only(target, &place),
         };
         match mounted {

@@ -49,8 +49,8 @@ impl Finder {
         &self.home
     }
 
-    pub fn links(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
-        self.links.iter()
+    pub fn links(&self) -> &BTreeMap<PathBuf, PathBuf> {
+        &self.links
     }
 
     /// The real path of something that exists. Notes each link on the way.
