@@ -36,7 +36,7 @@ impl Shell {
             root: names::from_path(root),
             environment,
             max_processes: super::max_processes(limits),
-            max_memory_bytes: limits.memory_bytes.unwrap_or_else(|| super::machine::memory_bytes() / 2),
+            max_memory_bytes: limits.memory_bytes.unwrap_or_else(|| *super::machine::MEMORY_BYTES / 2),
         })
     }
 

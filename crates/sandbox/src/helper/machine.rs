@@ -2,18 +2,23 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use rustix::process::Resource;
 
+// Read once, since every fork asks.
+pub(super) static MEMORY_BYTES: LazyLock<u64> = LazyLock::new(memory_bytes);
+pub(super) static PROCESSES: LazyLock<u64> = LazyLock::new(processes);
+
 /// Physical memory, or the limit of a control group that we are in if that is less.
-pub(super) fn memory_bytes() -> u64 {
+fn memory_bytes() -> u64 {
     let system = rustix::system::sysinfo();
     let physical = system.totalram as u64 * u64::from(system.mem_unit);
     group_limits("memory", "memory.max", "memory.limit_in_bytes").into_iter().fold(physical, u64::min)
 }
 
 /// The tightest limit on processes and threads, be it the kernel's, the user's or a control group's.
-pub(super) fn processes() -> u64 {
+fn processes() -> u64 {
     let kernel = ["pid_max", "threads-max"].map(|name| number(&Path::new("/proc/sys/kernel").join(name)));
     let user = rustix::process::getrlimit(Resource::Nproc).current;
     let groups = group_limits("pids", "pids.max", "pids.max");

@@ -53,7 +53,7 @@ pub(crate) fn command(role: &str) -> Command {
 
 /// The most processes and threads that one sandbox may have on this machine.
 pub(crate) fn max_processes(limits: &crate::Limits) -> u64 {
-    limits.processes.min(machine::processes() / 3)
+    limits.processes.min(*machine::PROCESSES / 3)
 }
 
 /// Sheds what was inherited from the user's shell: its terminal, stray descriptors and ignored signals.
