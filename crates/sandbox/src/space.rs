@@ -14,7 +14,9 @@ use crate::error::{Context, Result};
 use crate::files;
 
 /// Removing a file mostly waits for the disk, so more threads than processors help.
-static REMOVERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| ThreadPoolBuilder::new().num_threads(16).build().ok());
+const THREADS: usize = 16;
+static REMOVERS: LazyLock<Option<ThreadPool>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(THREADS).build().ok());
 
 /// The space that this user may still take on the disk that holds `path`.
 pub fn free_bytes(path: &Path) -> u64 {
@@ -34,10 +36,11 @@ pub fn reclaim(path: &Path) -> io::Result<u64> {
         let bytes = usage(walk(part), fs::Metadata::nlink);
         files::remove_tree(part).map(|()| bytes)
     };
-    let parts: Vec<PathBuf> =
-        walk(path).min_depth(1).max_depth(1).into_iter().flatten().map(|it| it.into_path()).collect();
+    let at_depth = |depth| Vec::from_iter(walk(path).min_depth(depth).max_depth(depth).into_iter().flatten());
+    // Most of a repository is often in one directory.
+    let parts = (1..=3).map(at_depth).find(|parts| parts.len() >= THREADS).unwrap_or_else(|| at_depth(1));
     // What fails here is tried again with the rest, which reports it.
-    let remove_parts = || parts.par_iter().with_max_len(1).filter_map(|part| remove(part).ok()).sum();
+    let remove_parts = || parts.par_iter().with_max_len(1).filter_map(|part| remove(part.path()).ok()).sum();
     let freed: u64 = if parts.is_empty() { 0 } else { REMOVERS.as_ref().map_or(0, |pool| pool.install(remove_parts)) };
     Ok(freed + remove(path)?)
 }
