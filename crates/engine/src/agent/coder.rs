@@ -22,7 +22,7 @@ pub fn work(run: &Run, index: usize, wait_for_budget: &dyn Fn()) -> Result<()> {
         let tree = run.tree();
         (tree.attempts[index].clone(), tree.brief.clone())
     };
-    let (actor, inherited, mut steps) = (Actor::Attempt(index), attempt.inherited(), attempt.steps);
+    let (actor, inherited, mut steps) = (Actor::Attempt(index), attempt.inherited(), run.whole(&attempt.steps)?);
     rewind_to_intact(run, &actor, &mut steps, inherited)?;
     let model = run.coder(&attempt.start.model)?;
     let brief = match brief {

@@ -41,10 +41,11 @@ impl Consultant<'_> {
     ) -> Result<Consulted<T>> {
         let (actor, model, max_steps) = (self.actor.clone(), self.model, self.max_steps);
         let known = run.tree().consultations.get(&actor).cloned();
-        let Consultation { brief, from, mut steps } = match known.filter(|known| run.workspace.is_intact(&known.from)) {
+        let Consultation { brief, from, steps } = match known.filter(|known| run.workspace.is_intact(&known.from)) {
             Some(known) => known,
             None => self.begin(run, prepare)?,
         };
+        let mut steps = run.whole(&steps)?;
         rewind_to_intact(run, &actor, &mut steps, 0)?;
         let last_checkpoint = |steps: &[Arc<Step>]| steps.last().map_or(&from, |step| &step.checkpoint).clone();
         let toolbox = Toolbox::open(run, &last_checkpoint(&steps), &steps)?.concluding_with::<T>();

@@ -31,10 +31,11 @@ impl Journal {
 
     pub fn record(&self, event: Event) -> Result<()> {
         let State { database, tree, observer } = &mut *self.state.lock();
-        if !matches!(event, Event::Doing { .. }) {
-            database.append(&event)?;
-        }
-        let dangling = tree.apply(&event);
+        let outline = match event {
+            Event::Doing { .. } => None,
+            _ => event.in_outline(database.append(&event)?),
+        };
+        let dangling = tree.apply(outline.as_ref().unwrap_or(&event));
         dangling.map_err(|error| StoreError::Damaged { path: self.stored.dir.clone(), cause: error.to_string() })?;
         if matches!(
             event,

@@ -21,7 +21,7 @@ use crate::prompt::Prompt;
 use crate::settings::Settings;
 use crate::store::{RunLock, Store, StoredRun};
 use crate::tools::McpServers;
-use crate::tree::{Actor, Event, Role, Tree};
+use crate::tree::{Actor, Event, Role, Step, Tree};
 use crate::{Error, Result};
 
 /// Kept from the attempts when the selector may need a model.
@@ -74,7 +74,7 @@ impl Run {
     ) -> Result<Arc<Run>> {
         let lock = stored.lock()?;
         let database = stored.database()?;
-        let tree = database.tree()?;
+        let tree = database.outline()?;
         let mut settings = Settings::clone(&tree.settings);
         adjust(&mut settings);
         let models = Models::connect(&settings)?;
@@ -113,9 +113,14 @@ impl Run {
         }))
     }
 
-    /// The tree so far. Let go of it before recording an event, which needs the same lock.
+    /// The tree so far, with its steps in outline. Let go of it before recording an event, which needs the same lock.
     pub fn tree(&self) -> MappedMutexGuard<'_, Tree> {
         self.journal.tree()
+    }
+
+    /// These steps of the tree with their conversation, read back from the store.
+    pub fn whole(&self, steps: &[Arc<Step>]) -> Result<Vec<Arc<Step>>> {
+        self.journal.with_database(|database| steps.iter().map(|step| database.whole(step)).collect())
     }
 
     /// Stores the event, applies it to the tree, and shows it to the observer.

@@ -15,7 +15,7 @@ mod tests;
 mod verdict;
 
 use field::{Field, IfAllRegress};
-pub use footprint::{AGREEMENT, Footprint, agreement, strays};
+pub use footprint::{AGREEMENT, Footprint, strays};
 pub use given::{Submission, submit};
 pub use offline::{ReadPool, choose_offline};
 use ranking::{Franchise, Ranking};

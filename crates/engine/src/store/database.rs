@@ -1,12 +1,13 @@
 //! One run's SQLite file.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use offshoot_sandbox::{Blob, Change, PatchError};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
 use super::StoreError;
-use crate::tree::{Event, Tree};
+use crate::tree::{Event, Step, Tree};
 
 /// Raise this, and migrate in `open`, when stored events can no longer be read as they are.
 const FORMAT: u32 = 1;
@@ -49,30 +50,59 @@ impl Database {
         }
     }
 
-    pub(crate) fn append(&self, event: &Event) -> Result<(), StoreError> {
+    /// Returns the number that the event is stored under.
+    pub(crate) fn append(&self, event: &Event) -> Result<i64, StoreError> {
         let json = serde_json::to_string(event).map_err(|error| damaged(&self.path, error))?;
         let now = jiff::Timestamp::now().as_millisecond();
-        self.write("INSERT INTO events (time_ms, event) VALUES (?, ?)", params![now, json])
+        self.write("INSERT INTO events (time_ms, event) VALUES (?, ?)", params![now, json])?;
+        Ok(self.connection.last_insert_rowid())
     }
 
+    /// With every step whole.
     pub fn tree(&self) -> Result<Tree, StoreError> {
         self.replay(|_, _| {})
     }
 
-    /// Folds the events, showing each to `visit` with its time.
+    /// The same, showing each event to `visit` with its time.
     pub fn replay(&self, mut visit: impl FnMut(jiff::Timestamp, &Event)) -> Result<Tree, StoreError> {
+        self.fold(|_, time, event| {
+            visit(time, &event);
+            event
+        })
+    }
+
+    /// With the steps in outline, which is enough for a run's outcome.
+    pub fn outline(&self) -> Result<Tree, StoreError> {
+        self.fold(|number, _, event| event.in_outline(number).unwrap_or(event))
+    }
+
+    fn fold(&self, mut keep: impl FnMut(i64, jiff::Timestamp, Event) -> Event) -> Result<Tree, StoreError> {
         let failed = |error| unreadable(&self.path, error);
-        let mut query = self.connection.prepare("SELECT time_ms, event FROM events ORDER BY number").map_err(failed)?;
-        let rows = query.query_map([], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?))).map_err(failed)?;
+        let in_order = "SELECT number, time_ms, event FROM events ORDER BY number";
+        let mut query = self.connection.prepare(in_order).map_err(failed)?;
         let (mut tree, mut is_empty) = (Tree::default(), true);
-        for row in rows {
-            let (time, json) = row.map_err(failed)?;
-            let event = serde_json::from_str(&json).map_err(|error| damaged(&self.path, error))?;
+        for row in query.query_map([], |row| <(i64, i64, String)>::try_from(row)).map_err(failed)? {
+            let (number, time, json) = row.map_err(failed)?;
+            let event = keep(number, jiff::Timestamp::from_millisecond(time).unwrap_or_default(), self.parse(&json)?);
             tree.apply(&event).map_err(|error| damaged(&self.path, error))?;
-            visit(jiff::Timestamp::from_millisecond(time).unwrap_or_default(), &event);
             is_empty = false;
         }
         if is_empty { Err(damaged(&self.path, "it holds no run")) } else { Ok(tree) }
+    }
+
+    /// The step with all that its outline omits.
+    pub(crate) fn whole(&self, step: &Arc<Step>) -> Result<Arc<Step>, StoreError> {
+        let Some(omitted) = step.omitted else { return Ok(Arc::clone(step)) };
+        let query = self.connection.prepare_cached("SELECT event FROM events WHERE number = ?");
+        let json = query.and_then(|mut query| query.query_row([omitted.event], |row| row.get::<_, String>(0)));
+        match self.parse(&json.map_err(|error| unreadable(&self.path, error))?)? {
+            Event::Stepped { step, .. } => Ok(step),
+            _ => Err(damaged(&self.path, "a step is missing")),
+        }
+    }
+
+    fn parse(&self, json: &str) -> Result<Event, StoreError> {
+        serde_json::from_str(json).map_err(|error| damaged(&self.path, error))
     }
 
     pub(crate) fn memo(&self, key: &str) -> Result<Option<String>, StoreError> {

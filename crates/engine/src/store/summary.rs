@@ -55,7 +55,7 @@ impl StoredRun {
     /// `None` if the directory holds no readable run.
     pub fn summary(&self) -> Option<Summary> {
         let cached = fs::read(self.summary_path()).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        let summary = cached.or_else(|| Some(Summary::of(&self.id, &self.database().ok()?.tree().ok()?)))?;
+        let summary = cached.or_else(|| Some(Summary::of(&self.id, &self.database().ok()?.outline().ok()?)))?;
         Some(self.with_live_state(summary))
     }
 
@@ -74,7 +74,7 @@ impl StoredRun {
         if !matches!(summary.state, RunState::Running | RunState::Interrupted) || !is_stale() {
             return summary;
         }
-        let Ok(tree) = self.database().and_then(|database| database.tree()) else { return summary };
+        let Ok(tree) = self.database().and_then(|database| database.outline()) else { return summary };
         // With the lock free, nobody has written a newer one meanwhile. Failing to write only costs time.
         if summary.state == RunState::Interrupted && !self.is_in_use() {
             _ = self.write_summary(&tree);

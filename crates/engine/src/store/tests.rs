@@ -1,9 +1,10 @@
 //! Runs that a release stored must open whole for ever. Never edit a fixture: add one for each new format.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::outcome::Outcome;
+use crate::tree::Tree;
 
 /// A database as SQL, and what `--json` printed for it then.
 const STORED: [(&str, &str); 3] = [
@@ -38,6 +39,22 @@ fn every_released_format_opens_whole() {
         let outcome = Outcome::of(printed["run"].as_str().unwrap(), &database.tree().unwrap());
         assert_holds(&serde_json::to_value(&outcome).unwrap(), &printed);
         assert_eq!(database.changes_of(outcome.good_patch().unwrap()).unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn a_tree_in_outline_has_the_same_outcome_and_gives_every_step_back_whole() {
+    for (sql, _) in &STORED[..2] {
+        let directory = tempfile::tempdir().unwrap();
+        let database = restore(directory.path(), sql).database().unwrap();
+        let (tree, outline) = (database.tree().unwrap(), database.outline().unwrap());
+        assert_eq!(json!(Outcome::of("run", &outline)), json!(Outcome::of("run", &tree)));
+        let steps = |tree: Tree| tree.attempts.into_iter().flat_map(|attempt| attempt.steps);
+        for (step, outlined) in steps(tree).zip(steps(outline)) {
+            assert!(outlined.turn.raw.is_empty() && outlined.results.iter().all(|result| result.content.is_empty()));
+            assert_eq!((outlined.paragraphs(), outlined.has_error()), (step.paragraphs(), step.has_error()));
+            assert_eq!(json!(database.whole(&outlined).unwrap()), json!(step));
+        }
     }
 }
 

@@ -5,14 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use super::{Decision, attempts_left, branch, from_root, last_branch_repeated, wave_of};
-use crate::tools::thought_of;
-use crate::tree::{Attempt, BranchPoint, Step, Tree};
+use crate::tree::{Attempt, BranchPoint, Tree};
 
 const ARCHIVE_SIZE: usize = 10;
 const EXPLORE: f64 = 0.5;
 const EXPLORE_WHEN_REPEATING: f64 = 0.7;
-/// Stands in for paragraphs where a provider hides the reasoning and reports only its length.
-const TOKENS_PER_PARAGRAPH: u64 = 100;
 
 pub(super) fn next(tree: &Tree, random: &mut Rng) -> Decision {
     // The first trial runs alone, and no wave outgrows the archive that it learns from.
@@ -43,7 +40,7 @@ fn states(tree: &Tree) -> Vec<Vec<Weighted>> {
             // A branch from before any file was read is a fresh run by another name.
             if !explored.is_empty() && step.compaction.is_none() {
                 let point = BranchPoint { attempt: index, kept };
-                states.entry(explored.clone()).or_default().push((point, paragraphs(step)));
+                states.entry(explored.clone()).or_default().push((point, step.paragraphs()));
             }
             explored.extend(step.explored.iter().map(String::as_str));
         }
@@ -71,21 +68,6 @@ fn draw(probabilities: &[f64], random: &mut Rng) -> usize {
         left < 0.0
     });
     reached.unwrap_or(probabilities.len() - 1)
-}
-
-fn paragraphs(step: &Step) -> usize {
-    let turn = &step.turn;
-    let reasoning = match count_paragraphs(&turn.reasoning) {
-        0 => turn.usage.reasoning_tokens.div_ceil(TOKENS_PER_PARAGRAPH) as usize,
-        visible => visible,
-    };
-    let thoughts = turn.calls.iter().filter_map(thought_of).map(|thought| count_paragraphs(&thought));
-    reasoning + count_paragraphs(&turn.text) + thoughts.sum::<usize>()
-}
-
-fn count_paragraphs(text: &str) -> usize {
-    let lines: Vec<_> = text.lines().collect();
-    lines.split(|line| line.trim().is_empty()).filter(|block| !block.is_empty()).count()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod attempt;
 mod event;
 #[cfg(test)]
 pub(crate) mod fixtures;
+mod outline;
 pub mod path;
 mod step;
 mod valued;
@@ -15,6 +16,7 @@ pub use attempt::{Attempt, BranchPoint, Ending, Start};
 pub use event::{Actor, Event, Role};
 use offshoot_model::Usage;
 use offshoot_sandbox::Checkpoint;
+pub use outline::Omitted;
 pub use step::{Brief, FileDiff, Step};
 pub use valued::{Node, Uct, Value, ValuedTree};
 

@@ -2,8 +2,12 @@ use offshoot_model::{ToolResult, ToolSpec, Turn};
 use offshoot_sandbox::Checkpoint;
 use serde::{Deserialize, Serialize};
 
+use super::Omitted;
 use crate::candidate::Reproduction;
-use crate::tools::UndoChange;
+use crate::tools::{UndoChange, thought_of};
+
+/// Stands in for paragraphs where a provider hides the reasoning and reports only its length.
+const TOKENS_PER_PARAGRAPH: u64 = 100;
 
 /// How a conversation opens. It is stored so that a later release resends the same prefix.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -36,6 +40,9 @@ pub struct Step {
     pub reproduction: Option<Reproduction>,
     /// The sandbox after the step.
     pub checkpoint: Checkpoint,
+    /// Set on a step in outline, whose messages, output and undo history are only in the store.
+    #[serde(skip)]
+    pub omitted: Option<Omitted>,
 }
 
 /// One file's whole difference from the base.
@@ -63,6 +70,7 @@ impl Step {
             conclusion: None,
             reproduction: None,
             checkpoint,
+            omitted: None,
         }
     }
 
@@ -75,4 +83,22 @@ impl Step {
     pub fn edits_source(&self) -> bool {
         self.edits.iter().any(|edit| !edit.is_new && !offshoot_syntax::is_test_path(&edit.path))
     }
+
+    /// How much the model reasoned in this step.
+    pub fn paragraphs(&self) -> usize {
+        if let Some(omitted) = self.omitted {
+            return omitted.paragraphs;
+        }
+        let reasoning = match count_paragraphs(&self.turn.reasoning) {
+            0 => self.turn.usage.reasoning_tokens.div_ceil(TOKENS_PER_PARAGRAPH) as usize,
+            visible => visible,
+        };
+        let thoughts = self.turn.calls.iter().filter_map(thought_of).map(|thought| count_paragraphs(&thought));
+        reasoning + count_paragraphs(&self.turn.text) + thoughts.sum::<usize>()
+    }
+}
+
+fn count_paragraphs(text: &str) -> usize {
+    let lines: Vec<_> = text.lines().collect();
+    lines.split(|line| line.trim().is_empty()).filter(|block| !block.is_empty()).count()
 }

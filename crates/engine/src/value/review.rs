@@ -58,13 +58,13 @@ fn review(
     checks: Option<&Checks>,
 ) -> Result<Value> {
     let Some(model) = run.model(Role::Value) else { return Ok(rule::value(path, action, checks)) };
-    let (last, earlier) = path.split_last().map_or((None, path), |(last, earlier)| (Some(last), earlier));
+    let (earlier, last) = path.split_at(path.len().saturating_sub(1));
     let history = earlier[earlier.len().saturating_sub(MOST_STEPS_LISTED)..].iter().flat_map(|step| &step.turn.calls);
     let values = json!({
         "action": action.to_string(),
         "depth": path.len(),
         "history": history.map(tools::describe).collect::<Vec<_>>(),
-        "step": last.map(|step| describe(step)),
+        "step": run.whole(last)?.first().map(|step| describe(step)),
         "patch": candidate.patch.as_ref().map(|patch| clip(patch, LONGEST_PATCH)),
         "checks": checks,
     });

@@ -17,14 +17,8 @@ use similar::ChangeTag;
 
 use crate::candidate::Candidate;
 
-/// The [`agreement`] at which two independent attempts count as having found the same fix.
+/// The [`Footprint::agreement`] at which two independent attempts count as having found the same fix.
 pub const AGREEMENT: f64 = 0.5;
-
-/// From 0 to 1: the geometric mean of the shares of places, added tokens and removed tokens that each of two patches
-/// has of the other's. Patches that put different code on the same line do not agree.
-pub fn agreement(a: &Candidate, b: &Candidate) -> f64 {
-    Footprint::of(a).agreement(&Footprint::of(b))
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Footprint {
@@ -68,7 +62,8 @@ impl Footprint {
         footprint
     }
 
-    /// See [`agreement`], which this saves from reading a patch again for every pair.
+    /// From 0 to 1: the geometric mean of the shares of places, added tokens and removed tokens that each of two
+    /// patches has of the other's. Patches that put different code on the same line do not agree.
     pub fn agreement(&self, other: &Footprint) -> f64 {
         let shares: Vec<f64> = self.shares_of(other).into_iter().chain(other.shares_of(self)).flatten().collect();
         if shares.is_empty() { 0.0 } else { shares.iter().product::<f64>().powf(1.0 / shares.len() as f64) }

@@ -1,6 +1,10 @@
 use super::*;
 use crate::select::tests::{candidate, change, edit};
 
+fn agreement(a: &Candidate, b: &Candidate) -> f64 {
+    Footprint::of(a).agreement(&Footprint::of(b))
+}
+
 fn text_only(candidate: &Candidate) -> Candidate {
     Candidate { changes: Vec::new(), ..candidate.clone() }
 }

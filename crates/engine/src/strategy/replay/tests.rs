@@ -28,10 +28,11 @@ fn both_softmaxes_match_independently_computed_values() {
 
 #[test]
 fn blank_lines_split_paragraphs_and_hidden_reasoning_counts_by_tokens() {
-    assert_eq!(count_paragraphs("a\nb\n \n\nc\r\n\r\nd\n"), 3);
     let mut step = read("a.py");
+    step.turn.text = "a\nb\n \n\nc\r\n\r\nd\n".into();
+    assert_eq!(step.paragraphs(), 3);
     step.turn.usage.reasoning_tokens = 250;
-    assert_eq!(paragraphs(&step), 3);
+    assert_eq!(step.paragraphs(), 6);
 }
 
 #[test]
