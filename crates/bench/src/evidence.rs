@@ -1,7 +1,6 @@
 //! What running tests adds to selection, on real pools that hold both right and wrong patches.
 
 use std::fs;
-use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
@@ -21,9 +20,6 @@ pub struct Options {
     /// The same for SymPy, whose tests take several times as long
     #[arg(long, default_value_t = 1)]
     sympy: usize,
-    /// Keep each pool's result here, and take up the results already there
-    #[arg(long)]
-    results: Option<PathBuf>,
     /// How many test runs at once
     #[arg(long, default_value_t = 2)]
     jobs: usize,
@@ -42,10 +38,10 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
     let mut pools = context.pools()?;
     pools.retain(|pool| is_mixed(pool) && runs_on_python_3_9(pool));
     pools.sort_by(|a, b| a.task.base_commit.cmp(&b.task.base_commit));
-    let mut trials = Vec::new();
+    let (results, mut trials) = (context.results("evidence")?, Vec::new());
     let first = |repo: &'static str, count| pools.iter().filter(move |pool| pool.task.repo == repo).take(count);
     for pool in first("django/django", options.django).chain(first("sympy/sympy", options.sympy)) {
-        let trial = kept_or_tried(context, options, pool)?;
+        let trial = results.kept_or(&pool.task.instance_id, || try_pool(context, options, pool))?;
         let picks = trial.picks().map(|score| format!("{score:.0}")).join(" ");
         report.figure(&format!("{} ({:.0} s)", pool.task.instance_id, trial.seconds), picks);
         trials.push(trial);
@@ -67,11 +63,7 @@ fn runs_on_python_3_9(pool: &Pool) -> bool {
     }
 }
 
-fn kept_or_tried(context: &Context, options: &Options, pool: &Pool) -> Result<Trial> {
-    let file = options.results.as_ref().map(|directory| directory.join(format!("{}.json", pool.task.instance_id)));
-    if let Some(trial) = file.as_ref().and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok()) {
-        return Ok(trial);
-    }
+fn try_pool(context: &Context, options: &Options, pool: &Pool) -> Result<Trial> {
     let checkout = context.checkout(&pool.task.repo, &pool.task.base_commit)?;
     // A checkout that has been worked in has its bytecode, which would otherwise be compiled anew in every sandbox.
     let package = pool.task.repo.split('/').next().unwrap_or_default();
@@ -80,23 +72,18 @@ fn kept_or_tried(context: &Context, options: &Options, pool: &Pool) -> Result<Tr
     let (offshoot, started) = (context.offshoot(checkout.path())?, Instant::now());
     let choose = |regressions: &[&Vec<String>], arguments: &[&str]| -> Result<Verdict> {
         select(&offshoot, pool, regressions, arguments)?;
-        let tree = Store::new(offshoot.home()).latest(checkout.path())?.database()?.tree()?;
+        let tree = Store::new(offshoot.home()).latest(checkout.path())?.database()?.outline()?;
         Ok(tree.verdict.as_deref().context("the run has no verdict")?.clone())
     };
     let with_tests = choose(&[], &["-j", &options.jobs.to_string()])?;
     let regressions: Vec<_> = with_tests.assessments.iter().map(|one| &one.checks.regressions).collect();
-    let trial = Trial {
+    Ok(Trial {
         seconds: started.elapsed().as_secs_f64(),
         resolved: pool.candidates.iter().map(|candidate| candidate.resolved).collect(),
         without_tests: choose(&[], &["--no-test"])?,
         with_regressions: choose(&regressions, &["--no-test"])?,
         with_tests,
-    };
-    if let (Some(directory), Some(file)) = (&options.results, file) {
-        fs::create_dir_all(directory)?;
-        fs::write(file, serde_json::to_vec(&trial)?)?;
-    }
-    Ok(trial)
+    })
 }
 
 /// The binary sees the issue, the patches and any regressions found before, and no label.

@@ -32,7 +32,7 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
     for (repository, mut tasks) in by_repository {
         // Neighbouring tasks share most of their files, which keeps checkouts short.
         tasks.sort_by_key(|pool| &pool.task.instance_id);
-        let ranks = rank_tasks(context, repository, &tasks)?;
+        let ranks = rank_tasks(context, repository, &tasks, report)?;
         show(repository, &ranks, report);
         all.extend(ranks);
     }
@@ -42,13 +42,17 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
     Ok(())
 }
 
-fn rank_tasks(context: &Context, repository: &str, tasks: &[&Pool]) -> Result<Vec<Ranks>> {
-    let checkout = context.checkout(repository, "HEAD")?;
+fn rank_tasks(context: &Context, repository: &str, tasks: &[&Pool], report: &Report) -> Result<Vec<Ranks>> {
+    let checkout = context.empty_checkout(repository)?;
     let offshoot = context.offshoot(checkout.path())?;
     let (mut ranks, mut documents) = (Vec::new(), HashMap::new());
     for pool in tasks {
         let (fixed, issue) = (fixed_files(pool), pool.task.problem_statement.as_str());
         if fixed.is_empty() {
+            continue;
+        }
+        if !checkout.holds(&pool.task.base_commit) {
+            report.note(format!("{} is left out: the clone lacks a file of its commit", pool.task.instance_id));
             continue;
         }
         checkout.switch(&pool.task.base_commit);

@@ -1,9 +1,11 @@
 //! The benchmarks behind docs/benchmarks: one module and one subcommand each.
 
+mod all;
 mod batch;
 mod branches;
 mod caching;
 mod code_graph;
+mod crashes;
 mod demo;
 mod evidence;
 mod exchanges;
@@ -21,11 +23,10 @@ pub mod support;
 mod toy_bugs;
 mod tree_search;
 
-use std::env;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use support::{Context, Missing, Report};
 
@@ -67,7 +68,7 @@ enum Benchmark {
     /// Pinning, a step and memory on a repository of 70,000 files, and with a 5 GB build directory
     Large(large::Options),
     /// How often `evidence` picks a right patch, with no model and no tests
-    Selection(selection::Options),
+    Selection,
     /// The time to choose among 11 and 110 patches
     SelectionSpeed(selection_speed::Options),
     /// Resolve rate and cost of `auto`, `replay` and `sample` on labelled pools
@@ -76,6 +77,8 @@ enum Benchmark {
     TreeSearch(tree_search::Options),
     /// Each command's time and memory at the usual size and at ten times it
     Scale,
+    /// Each strategy, selection, `apply` and `batch`, killed at many moments. Needs cargo and this source tree
+    Crashes(crashes::Options),
     /// 32 attempts at once for 20 minutes, against a server that fails a fifth of its requests
     Soak(soak::Options),
     /// Recorded runs go through `batch` in containers, with branches, and give the recorded changes
@@ -89,7 +92,8 @@ enum Benchmark {
 impl Benchmark {
     fn run(&self, context: &Context, report: &mut Report) -> Result<()> {
         match self {
-            Self::All => run_all(report),
+            Self::All => all::run(context, report),
+            Self::Crashes(options) => crashes::run(options, report),
             Self::BatchRecorded(options) => batch::recorded::run(context, options, report),
             Self::BatchStep(options) => batch::step::run(context, options, report),
             Self::BatchScale(options) => batch::scale::run(context, options, report),
@@ -101,7 +105,7 @@ impl Benchmark {
             Self::ToyBugs(options) => toy_bugs::run(context, options, report),
             Self::Branches(options) => branches::run(context, options, report),
             Self::Report(options) => report_speed::run(context, options, report),
-            Self::Selection(options) => selection::run(context, options, report),
+            Self::Selection => selection::run(context, report),
             Self::SelectionSpeed(options) => selection_speed::run(context, options, report),
             Self::Strategies(options) => strategies::run(context, options, report),
             Self::TreeSearch(options) => tree_search::run(context, options, report),
@@ -117,28 +121,6 @@ impl Benchmark {
 
 /// The exit status of a benchmark whose inputs were not given.
 const SKIPPED: u8 = 77;
-
-/// Gives each benchmark a process of its own, so that one's memory or panic does not reach the next.
-fn run_all(report: &mut Report) -> Result<()> {
-    let mut shared: Vec<_> = env::args_os().skip(1).collect();
-    if let Some(position) = shared.iter().position(|argument| argument == "all") {
-        shared.remove(position);
-    }
-    let mut statuses = Vec::new();
-    for name in Arguments::command().get_subcommands().map(clap::Command::get_name).filter(|name| *name != "all") {
-        report.heading(name);
-        statuses.push((name.to_owned(), Command::new(env::current_exe()?).arg(name).args(&shared).status()?));
-    }
-    report.heading("summary");
-    for (name, status) in statuses {
-        if status.code() == Some(SKIPPED.into()) {
-            report.figure(&name, "skipped");
-        } else {
-            report.check(&name, status, "every target met", status.success());
-        }
-    }
-    Ok(())
-}
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();

@@ -9,17 +9,16 @@ use serde_json::{Value, json};
 
 use crate::support::{Context, Report};
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// Compare the patches as text, without applying them to the clones
-    #[arg(long)]
-    text_only: bool,
+pub fn run(context: &Context, report: &mut Report) -> Result<()> {
+    let pools = context.pools()?;
+    report.heading("From the patches' text");
+    score(context, &pools, None, report)?;
+    report.heading("Applied and parsed");
+    score(context, &pools, Some(context.clones_of(&pools)?), report)
 }
 
-pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<()> {
-    let pools = context.pools()?;
-    let clones = if options.text_only { None } else { Some(context.clones_of(&pools)?) };
-    let selectors = evaluate(context, &pools, clones)?;
+fn score(context: &Context, pools: &[Pool], clones: Option<&Path>, report: &mut Report) -> Result<()> {
+    let selectors = evaluate(context, pools, clones)?;
     let percent = |value: &Value| 100.0 * value.as_f64().unwrap_or(f64::NAN);
     let (vote, evidence) = (&selectors[0], &selectors[1]);
     for (name, share) in [("A random pick", &vote["random"]), ("A perfect pick", &vote["perfect"])] {
@@ -34,18 +33,13 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
         );
     }
     report.at_least("Gap closed by evidence", percent(&evidence["gap_closed"]), 35.0, "%");
-    report.at_least(
-        "Gap closed with weights fitted on other repositories",
-        cross_validate(&pools, evidence),
-        35.0,
-        "%",
-    );
+    report.at_least("Gap closed with weights fitted on other repositories", cross_validate(pools, evidence), 35.0, "%");
 
-    let mut shuffled = pools.clone();
+    let mut shuffled = pools.to_vec();
     let mut random = fastrand::Rng::with_seed(1);
     shuffled.iter_mut().for_each(|pool| random.shuffle(&mut pool.candidates));
     let again = evaluate(context, &shuffled, clones)?;
-    let is_same = |task: &usize| chosen(&pools, evidence, *task) == chosen(&shuffled, &again[1], *task);
+    let is_same = |task: &usize| chosen(pools, evidence, *task) == chosen(&shuffled, &again[1], *task);
     report.all_of("Pools with the same choice after shuffling", (0..pools.len()).filter(is_same).count(), pools.len());
     Ok(())
 }

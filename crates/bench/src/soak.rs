@@ -71,7 +71,7 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
         [("Memory (MB)", |it| it.megabytes), ("Threads", |it| it.threads), ("Open files", |it| it.open_files)];
     for (name, figure) in figures {
         let (early, late) = (during(1, figure), during(8, figure));
-        report.figure(&format!("{name}, second and ninth tenth of the run"), format!("{early:.0}, {late:.0}"));
+        report.figure(&format!("{name}, second and ninth tenth of the run"), format!("{early:.1}, {late:.1}"));
         report.at_most("  growth", late / early, 1.25, "times");
     }
     Ok(())

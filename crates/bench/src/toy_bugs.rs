@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
@@ -15,9 +14,6 @@ const ATTEMPTS: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A directory for each run's result. Runs that are already there are not repeated
-    #[arg(long)]
-    results: Option<PathBuf>,
     /// Do not give the issue's example as --accept
     #[arg(long)]
     no_accept: bool,
@@ -89,7 +85,8 @@ impl Bug {
     fn attempt(&self, context: &Context, options: &Options, strategy: &str) -> Result<Trial> {
         let repo = self.project();
         let mut solve = context.offshoot_with_model(repo.path())?.command(&["solve", &self.issue()?, "-m", "local/"]);
-        solve.env("OFFSHOOT_HOME", repo.beside("state"));
+        // Inference threads wait for one another, which wastes a core that other benchmarks share.
+        solve.env("OFFSHOOT_HOME", repo.beside("state")).env("CANDLE_NUM_THREADS", "1");
         solve.args(["--strategy", strategy, "-n", &ATTEMPTS.to_string(), "--seed", &options.seed.to_string()]);
         solve.args(["--selector", "evidence", "--test", "python3 -m unittest", "--json"]);
         if !options.no_accept {
@@ -124,26 +121,14 @@ fn python(script: &str) -> Command {
     command
 }
 
-/// The stored result of this trial, if there is one.
-fn trial(context: &Context, options: &Options, file: &Path, bug: &Bug, strategy: &str) -> Result<Trial> {
-    if let Some(trial) = fs::read(file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
-        return Ok(trial);
-    }
-    let trial = bug.attempt(context, options, strategy)?;
-    fs::write(file, serde_json::to_vec(&trial)?)?;
-    Ok(trial)
-}
-
 pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<()> {
-    let scratch = context.scratch()?;
-    let results = options.results.as_deref().unwrap_or(scratch.path());
-    fs::create_dir_all(results)?;
+    let results = context.results("toy-bugs")?;
     let mode = if options.no_accept { "no-accept" } else { "accept" };
     let (mut sample, mut auto) = (Vec::new(), Vec::new());
     for (name, bug) in bugs()? {
         for (strategy, trials) in [("sample", &mut sample), ("auto", &mut auto)] {
-            let file = results.join(format!("{strategy}-{mode}-{}-{name}.json", options.seed));
-            let trial = trial(context, options, &file, &bug, strategy)?;
+            let key = format!("{strategy}-{mode}-{}-{name}", options.seed);
+            let trial = results.kept_or(&key, || bug.attempt(context, options, strategy))?;
             let marks: String = trial.attempts.iter().map(|&right| if right { '+' } else { '-' }).collect();
             let verdict = if trial.resolved { "resolved" } else { "" };
             report.note(format!("{name:<16}{strategy:<8}{marks:<8}{:>6} tokens  {verdict}", trial.tokens));

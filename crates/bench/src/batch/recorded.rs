@@ -1,7 +1,7 @@
 //! Serves recorded runs as the model of one batch, each task in an image of its own.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -24,9 +24,6 @@ pub struct Options {
     /// Commits of history in each image; 0 is all of it, as in SWE-bench's
     #[arg(long, default_value_t = 50)]
     depth: usize,
-    /// A Python that has the `swebench` package, whose loader is to read the predictions
-    #[arg(long, env = "OFFSHOOT_SWEBENCH")]
-    swebench: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -69,7 +66,7 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
     report.all_of("Predictions with the recorded changes to existing sources", tally.predictions, runs.len());
     report.figure("Tasks that branched", tally.branched);
     report.all_of("Branches with the recorded changes to existing files", tally.faithful_branches, tally.branches);
-    match &options.swebench {
+    match &context.swebench {
         Some(python) => {
             let loaded =
                 images::output(Command::new(python).args(["-c", LOAD]).arg(batch.output("predictions.jsonl")))?;

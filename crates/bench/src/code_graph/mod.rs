@@ -3,7 +3,7 @@
 mod recall;
 mod speed;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context as _, Result};
@@ -18,9 +18,6 @@ pub struct Options {
     /// How many names to look up in each
     #[arg(long, default_value_t = 9)]
     lookups: usize,
-    /// A Python that can import trae_agent, to measure its index of Django alongside
-    #[arg(long, env = "OFFSHOOT_TRAE_PYTHON")]
-    trae_python: Option<PathBuf>,
     /// List each definition that only ctags finds
     #[arg(long)]
     list_missed: bool,
@@ -71,9 +68,8 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
         if is_wanted(Measure::Lookups) {
             speed::lookups(context, checkout.path(), &tags, options.lookups, report)?;
         }
-        if is_wanted(Measure::Index) {
-            let peer = options.trae_python.as_deref().filter(|_| name == "django");
-            speed::full_index(context, checkout.path(), peer, report)?;
+        if is_wanted(Measure::Index) && name == "django" {
+            speed::full_index(context, checkout.path(), context.trae_python.as_deref(), report)?;
         }
     }
     Ok(())

@@ -12,11 +12,9 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub(super) fn new(clone: &Path, commit: &str, scratch: TempDir) -> Self {
+    pub(super) fn new(clone: &Path, scratch: TempDir) -> Self {
         git(scratch.path(), &["clone", "-q", "--shared", "--no-checkout", &clone.to_string_lossy(), "checkout"]);
-        let checkout = Self { root: scratch.path().join("checkout"), _scratch: scratch };
-        checkout.switch(commit);
-        checkout
+        Self { root: scratch.path().join("checkout"), _scratch: scratch }
     }
 
     pub fn path(&self) -> &Path {
@@ -25,6 +23,11 @@ impl Checkout {
 
     pub fn git(&self, arguments: &[&str]) -> String {
         git(&self.root, arguments)
+    }
+
+    /// Whether every file of `commit` is there, which a partial clone does not promise.
+    pub fn holds(&self, commit: &str) -> bool {
+        !self.git(&["rev-list", "--objects", "--no-walk", "--missing=print", commit]).contains("\n?")
     }
 
     /// Moves to a clean tree at `commit`, which costs less than a new checkout.

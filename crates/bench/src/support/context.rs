@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use offshoot_testkit::{Offshoot, Pool, RecordedRun, Task, read_json_lines};
 use tempfile::TempDir;
 
-use super::Checkout;
+use super::{Checkout, Results};
 
 /// An input that was not given, such as `Missing("--data")`. `all` skips a benchmark that fails with this.
 #[derive(Debug)]
@@ -44,6 +44,15 @@ pub struct Context {
     /// The cache of the embedded model, which is downloaded there if need be (3.4 GB)
     #[arg(long, global = true, env = "OFFSHOOT_MODELS", value_parser = absolute)]
     models: Option<PathBuf>,
+    /// A Python that can import trae_agent, whose index of Django is measured alongside
+    #[arg(long, global = true, env = "OFFSHOOT_TRAE_PYTHON", value_parser = absolute)]
+    pub trae_python: Option<PathBuf>,
+    /// A Python that has the `swebench` package, whose loader is to read a batch's predictions
+    #[arg(long, global = true, env = "OFFSHOOT_SWEBENCH", value_parser = absolute)]
+    pub swebench: Option<PathBuf>,
+    /// Keep results here as they come, and take up those already there
+    #[arg(long, global = true, env = "OFFSHOOT_RESULTS", value_parser = absolute)]
+    results: Option<PathBuf>,
 }
 
 fn absolute(path: &str) -> std::io::Result<PathBuf> {
@@ -101,6 +110,14 @@ impl Context {
         Ok(TempDir::with_prefix_in("bench-", self.scratch_root()?)?)
     }
 
+    /// Where a benchmark keeps what it need not repeat.
+    pub fn results(&self, benchmark: &str) -> Result<Results> {
+        Ok(match &self.results {
+            Some(directory) => Results::lasting(directory.join(benchmark))?,
+            None => Results::temporary(self.scratch()?),
+        })
+    }
+
     fn scratch_root(&self) -> Result<PathBuf> {
         let root = self.scratch.clone().unwrap_or_else(env::temp_dir);
         fs::create_dir_all(&root)?;
@@ -108,7 +125,11 @@ impl Context {
     }
 
     pub fn checkout(&self, repo: &str, commit: &str) -> Result<Checkout> {
-        Ok(Checkout::new(&self.clone_of(repo)?, commit, self.scratch()?))
+        self.empty_checkout(repo).inspect(|checkout| checkout.switch(commit))
+    }
+
+    pub fn empty_checkout(&self, repo: &str) -> Result<Checkout> {
+        Ok(Checkout::new(&self.clone_of(repo)?, self.scratch()?))
     }
 
     /// The binary, to be run in `directory` with a new state directory, and with `--python` first on `PATH` if given.
