@@ -193,9 +193,11 @@ fn arguments_text(arguments: &str) -> &str {
     if serde_json::from_str::<Value>(arguments).is_ok_and(|value| value.is_object()) { arguments } else { "{}" }
 }
 
-/// Providers refuse a call with no name, as they do an empty message.
+/// Providers refuse a history in which a call has no name, or one such as `functions.bash<|channel|>`.
 fn call_name(name: &str) -> &str {
-    if name.is_empty() { "unnamed" } else { name }
+    let mut words =
+        name.trim_start_matches("functions.").split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
+    words.find(|word| !word.is_empty()).unwrap_or("unnamed")
 }
 
 fn non_empty<T>(values: Vec<T>) -> Option<Vec<T>> {

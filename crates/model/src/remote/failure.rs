@@ -140,8 +140,11 @@ fn mentions(clues: &str, phrases: &[&str]) -> bool {
 
 fn error_in(value: &Value) -> Option<&Value> {
     let places = [&value["error"], &value["response"]["error"], &value["choices"][0]["error"]];
-    let nested =
-        places.into_iter().find(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty()));
+    let says_something = |error: &&Value| match error {
+        Value::Object(fields) => !fields.is_empty(),
+        _ => error.as_str().is_some_and(|text| !text.is_empty()),
+    };
+    let nested = places.into_iter().find(says_something);
     nested.or((value["type"] == "error" || value["object"] == "error").then_some(value))
 }
 

@@ -3,11 +3,12 @@
 use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read};
 use std::num::NonZeroUsize;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use regex::{Captures, Regex};
 use reqwest::Url;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::HeaderMap;
@@ -237,8 +238,16 @@ fn is_keep_alive(event: &Value) -> bool {
     empty_delta || no_choices || matches!(event["type"].as_str(), Some("ping" | "keepalive"))
 }
 
+/// Servers that stream by the token can cut a character in two, which is no reason to lose the reply.
 fn parse(json: &[u8]) -> Result<Value, Failure> {
-    serde_json::from_slice(json).map_err(|error| broken(format!("the reply is not valid JSON: {error}")))
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))").expect("the pattern is valid")
+    });
+    let mend = |escape: &Captures| escape.get(1).map_or(&escape[0], |_half| "\u{fffd}").to_owned();
+    let mended = |_| serde_json::from_str(&ESCAPE.replace_all(&String::from_utf8_lossy(json), mend));
+    serde_json::from_slice(json)
+        .or_else(mended)
+        .map_err(|error| broken(format!("the reply is not valid JSON: {error}")))
 }
 
 fn refusal(response: Response) -> Failure {

@@ -48,6 +48,19 @@ fn calls_are_told_apart_without_ids_or_indexes() {
 }
 
 #[test]
+fn half_a_character_an_empty_error_or_a_stray_token_in_a_name_loses_no_reply() {
+    let call = r#"{"id": "a", "function": {"name": "functions.bash<|channel|>", "arguments": "{}"}}"#;
+    let message = format!(r#"{{"content": "\ud83d \ud83d\ude00 \\ud83d", "tool_calls": [{call}]}}"#);
+    let body = format!(r#"{{"error": {{}}, "choices": [{{"message": {message}}}]}}"#);
+    let server = Server::start(move |_| HttpReply::new(200).body(body.clone()));
+    let client = Client::new("chat/m", &server);
+    let turn = client.ask().unwrap();
+    assert_eq!(turn.text, "\u{fffd} \u{1f600} \\ud83d");
+    client.follow(&turn).unwrap();
+    assert_eq!(server.prompts()[1].body["messages"][2]["tool_calls"][0]["function"]["name"], "bash");
+}
+
+#[test]
 fn a_gateways_opaque_fields_come_back() {
     let detail = |text, signature| json!({"type": "reasoning.text", "index": 0, "text": text, "signature": signature});
     let extra = json!({"google": {"thought_signature": "signed"}});
