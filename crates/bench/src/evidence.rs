@@ -15,10 +15,10 @@ use crate::support::{Context, Report, measure, median};
 #[derive(clap::Args)]
 pub struct Options {
     /// How many of Django's pools, taken in the order of their commits' hashes
-    #[arg(long, default_value_t = 29)]
+    #[arg(long, default_value_t = 32)]
     django: usize,
     /// The same for SymPy, whose tests take several times as long
-    #[arg(long, default_value_t = 1)]
+    #[arg(long, default_value_t = 4)]
     sympy: usize,
     /// How many test runs at once
     #[arg(long, default_value_t = 2)]
@@ -105,13 +105,13 @@ impl Trial {
             .map(|verdict| f64::from(verdict.winner.is_some_and(|winner| self.resolved[winner])))
     }
 
-    /// The right patches that were dropped for a test that a surviving right patch does not break.
+    /// The right patches that were dropped for a test that some right patch passes, which the fix thus need not break.
     fn needlessly_breaking(&self) -> usize {
         let right = || self.with_tests.assessments.iter().zip(&self.resolved).filter(|(_, right)| **right);
-        let is_spared = |test: &String| {
+        let is_passable = |test: &String| {
             right().any(|(one, _)| one.checks.ran && one.checks.passed() && !one.checks.contested.contains(test))
         };
-        right().filter(|(one, _)| one.dropped.is_some() && one.checks.regressions.iter().any(is_spared)).count()
+        right().filter(|(one, _)| one.dropped.is_some() && one.checks.regressions.iter().any(is_passable)).count()
     }
 
     fn chance(&self) -> f64 {
@@ -137,9 +137,11 @@ fn summarise(trials: &[Trial], report: &mut Report) {
         let dropped =
             patches.iter().filter(|one| one.dropped.as_ref().is_some_and(|why| why.stage == Stage::Regressions));
         let contested = patches.iter().filter(|one| !one.checks.contested.is_empty()).count();
+        let failing = patches.iter().filter(|one| !one.checks.regressions.is_empty()).count();
         let shares: Vec<f64> = patches.iter().filter_map(|one| one.tests).collect();
         let dropped = dropped.count();
         report.figure(&format!("{kind} patches dropped for regressions"), format!("{dropped} of {}", patches.len()));
+        report.figure(&format!("{kind} patches with a regression, dropped or not"), failing);
         report.figure(&format!("{kind} patches with a contested test"), contested);
         let mean = 100.0 * shares.iter().sum::<f64>() / shares.len().max(1) as f64;
         report.figure(

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::ballot::{Paper, Pick, pick_schema};
-use super::field::{Field, IfAllRegress};
+use super::field::{Field, Filter};
 use super::models::decided;
 use super::verdict::{Ballot, Choice, Stage, Verdict};
 use super::{Selection, Standing};
@@ -57,7 +57,7 @@ impl<'a> Selection<'a> {
 
     /// The distinct patches that pass the checks, the best valued first. One alone needs no value, and gives none.
     fn ranked_by_value(&self) -> Result<(Standing<'a>, Vec<Valued>)> {
-        let mut standing = Standing::by_overlap(self.checked(IfAllRegress::KeepFewest)?);
+        let mut standing = Standing::by_overlap(self.checked(Filter::Fewest)?);
         let finalists = standing.finalists();
         if finalists.len() == 1 {
             return Ok((standing, Vec::new()));

@@ -1,6 +1,6 @@
 //! The candidates that are still in, and the stages that put others out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::reading::{self, Reading};
@@ -18,11 +18,15 @@ pub(super) struct Field<'a> {
     pub verdict: Verdict,
 }
 
-/// What becomes of the field when every candidate fails a test that passed.
+/// Which candidates stay when some fail a test that passed.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum IfAllRegress {
-    KeepFewest,
-    KeepAll,
+pub(super) enum Filter {
+    Fewest,
+    /// Those that fail none, or else all.
+    CleanOrAll,
+    /// As `Fewest`, but a test that one candidate contests puts no other out. Cross-runs must follow, to tell those
+    /// that pass the rewritten test from those that simply break it.
+    FewestUncontested,
 }
 
 impl<'a> Field<'a> {
@@ -84,7 +88,7 @@ impl<'a> Field<'a> {
     }
 
     /// Runs the stages that follow from `checks`, which has an entry for each remaining candidate.
-    pub fn apply_checks(&mut self, checks: Vec<Checks>, if_all_regress: IfAllRegress) {
+    pub fn apply_checks(&mut self, checks: Vec<Checks>, filter: Filter) {
         for (&index, mut checks) in self.remaining.iter().zip(checks) {
             let reported = self.candidates[index].reported_regressions.iter();
             let unseen: Vec<_> = reported.filter(|test| !checks.regressions.contains(test)).cloned().collect();
@@ -92,7 +96,7 @@ impl<'a> Field<'a> {
             self.verdict.assessments[index].checks = checks;
         }
         self.require_acceptance();
-        self.refuse_regressions(if_all_regress);
+        self.refuse_regressions(filter);
         let unhinted = |field: &Field, index: usize| {
             (!field.candidates[index].hinted).then(|| "was made before the hint was given".to_owned())
         };
@@ -112,23 +116,37 @@ impl<'a> Field<'a> {
         self.record(Stage::Accept, reason);
     }
 
-    fn refuse_regressions(&mut self, if_all_regress: IfAllRegress) {
-        let broken = |field: &Field, index: usize| field.checks(index).regressions.len();
+    fn refuse_regressions(&mut self, filter: Filter) {
+        let contested = self.remaining.iter().flat_map(|&index| &self.checks(index).contested);
+        let spared: HashSet<String> = contested.filter(|_| filter == Filter::FewestUncontested).cloned().collect();
+        let broken = |field: &Field, index| {
+            field.checks(index).regressions.iter().filter(|test| !spared.contains(*test)).count()
+        };
         let Some(fewest) = self.remaining.iter().map(|&index| broken(self, index)).min() else { return };
         if self.remaining.iter().all(|&index| !self.checks(index).ran && broken(self, index) == 0) {
             return self.record(Stage::Regressions, "no existing tests were run".into());
         }
-        if fewest > 0 && if_all_regress == IfAllRegress::KeepAll {
+        if fewest > 0 && filter == Filter::CleanOrAll {
             return self.record(Stage::Regressions, "every candidate breaks a test, so all are kept".into());
         }
         let before = self.remaining.len();
         self.drop(Stage::Regressions, |field, index| field.regression(index).filter(|_| broken(field, index) > fewest));
         let kept = self.remaining.len();
-        let reason = match fewest {
-            0 => format!("{kept} of {before} broke no existing test"),
+        let reason = match (fewest, self.remaining.iter().filter(|&&index| self.is_spared(index)).count()) {
+            (0, 0) => format!("{kept} of {before} broke no existing test"),
+            (0, spared) => format!(
+                "{} of {before} broke no existing test, and {spared} only tests that a rival rewrites",
+                kept - spared
+            ),
             _ => format!("every candidate breaks a test; {kept} of {before} broke the fewest ({fewest})"),
         };
         self.record(Stage::Regressions, reason);
+    }
+
+    /// Whether the candidate is still in although it leaves more tests failing than another does.
+    pub fn is_spared(&self, index: usize) -> bool {
+        let broken = |index: usize| self.checks(index).regressions.len();
+        broken(index) > 0 && self.remaining.iter().any(|&other| broken(other) < broken(index))
     }
 
     fn drop_those_that_change_no_code(&mut self, stage: Stage) {

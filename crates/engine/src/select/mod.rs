@@ -14,7 +14,7 @@ mod reading;
 mod tests;
 mod verdict;
 
-use field::{Field, IfAllRegress};
+use field::{Field, Filter};
 pub use footprint::{AGREEMENT, Footprint, strays};
 pub use given::{Submission, submit};
 pub use offline::{ReadPool, choose_offline};
@@ -34,7 +34,7 @@ pub fn choose(run: &Run, candidates: &[Candidate]) -> Result<Verdict> {
     }
     let selection = Selection::new(run, valid)?;
     let verdict = match run.settings.selector {
-        Selector::Vote => Ok(by_vote(selection.checked(IfAllRegress::KeepFewest)?)),
+        Selector::Vote => Ok(by_vote(selection.checked(Filter::Fewest)?)),
         Selector::Evidence => Ok(selection.weighed(&[])?.into_verdict()),
         Selector::Judge => selection.by_judge(),
         Selector::Agents => selection.by_agents(),
@@ -68,17 +68,17 @@ impl<'a> Selection<'a> {
     }
 
     /// The field after the acceptance command and the base's tests.
-    fn checked(&self, if_all_regress: IfAllRegress) -> Result<Field<'a>> {
+    fn checked(&self, filter: Filter) -> Result<Field<'a>> {
         let mut field = self.valid.clone();
         let check = |&index: &usize| self.run.evidence.check(self.run, &field.candidates[index]);
         let checks = in_parallel(self.run, &field.remaining, check)?;
-        field.apply_checks(checks, if_all_regress);
+        field.apply_checks(checks, filter);
         Ok(field)
     }
 
     /// Every stage that needs no model, with the tester's tests if it wrote any.
     fn weighed(&self, extra: &[TestSet]) -> Result<Standing<'a>> {
-        let Standing { mut field, mut ranking } = Standing::by_overlap(self.checked(IfAllRegress::KeepFewest)?);
+        let Standing { mut field, mut ranking } = Standing::by_overlap(self.checked(Filter::FewestUncontested)?);
         if let Some(matrix) = self.cross_run(&field, extra)? {
             ranking.weigh_tests(&mut field, matrix);
         }

@@ -2,7 +2,7 @@
 
 use offshoot_model::{ErrorKind, Model};
 
-use super::field::{Decision, Field, IfAllRegress};
+use super::field::{Decision, Field, Filter};
 use super::panel::{Finding, GROUP, Panel};
 use super::ranking::{Franchise, Ranking};
 use super::verdict::{Ballot, Choice, Stage, Verdict};
@@ -22,7 +22,7 @@ const MOST_FOR_JUDGE: usize = 2 * GROUP;
 impl<'a> Selection<'a> {
     /// One model call on the distinct patches that pass the checks.
     pub(super) fn by_judge(&self) -> Result<Verdict> {
-        let mut standing = Standing::by_overlap(self.checked(IfAllRegress::KeepFewest)?);
+        let mut standing = Standing::by_overlap(self.checked(Filter::Fewest)?);
         let mut finalists = standing.finalists();
         finalists.truncate(MOST_FOR_JUDGE);
         if finalists.len() == 1 {
@@ -94,7 +94,7 @@ impl<'a> Selection<'a> {
 
     /// Clusters in order of one vote an attempt. Overlap orders only those that tie.
     fn syntax_vote(&self) -> Result<Standing<'a>> {
-        let mut field = self.checked(IfAllRegress::KeepAll)?;
+        let mut field = self.checked(Filter::CleanOrAll)?;
         let mut ranking = Ranking::by_votes(&mut field, Franchise::OneVoteAnAttempt);
         ranking.weigh_overlap(&mut field);
         ranking.clusters.sort_by(|a, b| b.votes.total_cmp(&a.votes));
@@ -117,7 +117,8 @@ impl<'a> Selection<'a> {
     /// Whether the choice hangs on whether the issue contradicts an existing test.
     fn may_need_a_waiver(&self, standing: &Standing) -> bool {
         let (regressing, leader) = (self.regressing(&standing.field), standing.ranking.leader());
-        let contests = |index: &usize| !standing.field.checks(*index).contested.is_empty();
+        let contests =
+            |&index: &usize| !standing.field.checks(index).contested.is_empty() || standing.field.is_spared(index);
         let is_disputed = standing.finalists().iter().any(contests) && !standing.finalists().iter().all(contests);
         is_disputed
             || regressing.contains(&leader.best)
@@ -208,7 +209,8 @@ impl Standing<'_> {
         let rivals = clusters[1..].iter().filter(|rival| {
             let is_close =
                 !has_majority && !self.agrees_with_leader(rival.best) && leader.score() - rival.score() < WITHIN_REACH;
-            rival.test_points > leader.test_points || rival.test_points == leader.test_points && is_close
+            let is_level = rival.test_points == leader.test_points && !self.field.is_spared(rival.best);
+            rival.test_points > leader.test_points || is_level && is_close
         });
         [leader].into_iter().chain(rivals).take(MOST_CONTENDERS).map(|cluster| cluster.best).collect()
     }

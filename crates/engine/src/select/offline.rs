@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::field::{Field, IfAllRegress};
+use super::field::{Field, Filter};
 use super::reading::{self, Reading};
 use super::{Standing, Verdict, by_vote};
 use crate::candidate::Candidate;
@@ -36,7 +36,7 @@ impl ReadPool {
 }
 
 fn choose(selector: Selector, mut field: Field) -> Verdict {
-    field.apply_checks(vec![Checks::default(); field.remaining.len()], IfAllRegress::KeepFewest);
+    field.apply_checks(vec![Checks::default(); field.remaining.len()], Filter::Fewest);
     match selector {
         _ if field.remaining.is_empty() => field.into_verdict_without_winner(),
         Selector::Vote => by_vote(field),

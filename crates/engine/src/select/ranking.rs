@@ -58,7 +58,9 @@ impl Ranking {
         let votes = votes(field, franchise);
         let cluster = |members: &[usize]| {
             // Tests that a member brings are worth having; a scratch file is not.
-            let merit = |&index: &usize| (field.readings[index].footprint.scratch_files, !brings_tests(field, index));
+            let merit = |&index: &usize| {
+                (field.is_spared(index), field.readings[index].footprint.scratch_files, !brings_tests(field, index))
+            };
             let best = members.iter().copied().min_by_key(merit).unwrap_or(members[0]);
             let votes = rounded(members.iter().map(|index| votes[index]).sum());
             Cluster {
@@ -124,6 +126,7 @@ impl Ranking {
         let tests = matrix.rows.len();
         field.keep_cross_run(matrix);
         if authors == 0.0 {
+            self.prefer_green(field);
             return field.record(Stage::Tests, "no test written for this issue says anything about the patches".into());
         }
         for (&index, &share) in &shares {
@@ -132,7 +135,8 @@ impl Ranking {
         // One author's tests may be wrong in the way that its patch is. Trust grows with the number of authors.
         let weight = TEST_WEIGHT * authors / (authors + 1.0);
         for cluster in &mut self.clusters {
-            let better = |best: usize, &other: &usize| if shares[&other] > shares[&best] { other } else { best };
+            let is_better = |other: usize, best: usize| shares[&other] > shares[&best] && !field.is_spared(other);
+            let better = |best: usize, &other: &usize| if is_better(other, best) { other } else { best };
             cluster.best = cluster.members.iter().fold(cluster.best, better);
             cluster.test_points = rounded(weight * shares[&cluster.best]);
         }
@@ -146,6 +150,19 @@ impl Ranking {
         field.record(Stage::Tests, reason.clone());
         if leader.members[0] != before || was_tied && splits {
             self.lead = (Stage::Tests, format!("{reason}, which puts it first"));
+        }
+        self.prefer_green(field);
+    }
+
+    /// A patch that leaves a test failing leads only if it does better on the issue's tests than all that do not.
+    fn prefer_green(&mut self, field: &Field) {
+        let points = self.leader().test_points;
+        let may_lead = |cluster: &Cluster| !field.is_spared(cluster.best) && cluster.test_points >= points;
+        if let Some(place @ 1..) = self.clusters.iter().position(may_lead) {
+            self.clusters[..=place].rotate_right(1);
+            let label = field.label(self.leader().best);
+            self.lead =
+                (Stage::Regressions, format!("{label} has the best evidence of those that leave no test failing"));
         }
     }
 

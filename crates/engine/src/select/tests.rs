@@ -190,16 +190,16 @@ fn one_authors_many_tests_do_not_veto_the_others() {
 #[test]
 fn when_all_regress_the_fewest_are_kept_and_the_winner_is_flagged() {
     let candidates = edits(&[&[MEAN], &[MEAN], &[SPREAD]]);
-    let chosen = |if_all_regress| {
+    let chosen = |filter| {
         let mut field = Field::new(&candidates, false);
         let broken = |index: &usize| vec!["test_a".to_owned(); if *index == 2 { 1 } else { 2 }];
         let checks = |index| Checks { regressions: broken(index), ..Checks::default() };
-        field.apply_checks(field.remaining.iter().map(checks).collect(), if_all_regress);
+        field.apply_checks(field.remaining.iter().map(checks).collect(), filter);
         by_vote(field)
     };
-    let verdict = chosen(IfAllRegress::KeepFewest);
+    let verdict = chosen(Filter::Fewest);
     assert_eq!((verdict.winner, verdict.failure.as_deref()), (Some(2), Some("breaks test_a")));
-    assert_eq!(chosen(IfAllRegress::KeepAll).winner, Some(0));
+    assert_eq!(chosen(Filter::CleanOrAll).winner, Some(0));
 }
 
 #[test]
@@ -207,7 +207,7 @@ fn an_attempt_that_followed_a_hint_beats_those_that_never_saw_it() {
     let mut candidates = edits(&[&[MEAN], &[MEAN], &[SPREAD]]);
     candidates[2].hinted = true;
     let mut field = Field::new(&candidates, false);
-    field.apply_checks(vec![Checks::default(); 3], IfAllRegress::KeepFewest);
+    field.apply_checks(vec![Checks::default(); 3], Filter::Fewest);
     let verdict = by_vote(field);
     assert_eq!((verdict.winner, verdict.decided_by), (Some(2), Some(Stage::Hint)));
 }

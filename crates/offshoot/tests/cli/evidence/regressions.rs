@@ -37,6 +37,31 @@ fn a_fix_that_must_change_a_test_beats_a_harmless_non_fix() {
     chosen.outcome.success().says("test_pair");
 }
 
+#[test]
+fn a_test_that_one_patch_contests_puts_no_rival_out_and_the_winner_leaves_it_passing() {
+    let repo = buggy_with(&[(TESTS, "", FLOORS)]);
+    let (leaves, rewrites) = ([mean(OTHER_FIX)], [mean(FIX), (TESTS, "2]), 1)", "2]), 1.5)")]);
+    let patches: [&[Edit]; 7] = [&leaves, &leaves, &leaves, &leaves, &[mean(FIX)], &rewrites, &[mean(REGRESSION)]];
+    let dropped = |chosen: &Chosen| Vec::from_iter(chosen.verdict.assessments.iter().map(|it| it.dropped.is_some()));
+    let chosen = select(&repo, &patches, &[]);
+    assert_eq!(dropped(&chosen), [false, false, false, false, false, false, true]);
+    assert_eq!(chosen.checks(0).regressions, ["tests.test_stats.StatsTest.test_pair"]);
+    assert_eq!(chosen.verdict.winner, Some(5));
+    chosen.outcome.success();
+    assert_eq!(dropped(&select(&repo, &patches, &["--selector", "vote"])), [true, true, true, true, true, false, true]);
+}
+
+#[test]
+fn a_patch_that_leaves_a_contested_test_failing_wins_by_doing_better_on_new_tests() {
+    let repo = buggy_with(&[(TESTS, "", FLOORS)]);
+    let special_case =
+        [mean("1.5 if values == [1, 2] else sum(values) // len(values)"), (TESTS, "2]), 1)", "2]), 1.5)")];
+    let other_pair = (TESTS, "", "\n    def test_other(self):\n        self.assertEqual(mean([2, 3]), 2.5)\n");
+    let chosen = select(&repo, &[&special_case, &[mean(FIX), other_pair]], &[]);
+    assert_eq!(chosen.verdict.winner, Some(1));
+    chosen.outcome.exits(1).says("test_pair");
+}
+
 /// Without a sandbox, a file beside the repository can count the runs.
 fn repo_that_counts_runs(assertion: &str) -> Repo {
     let test =
