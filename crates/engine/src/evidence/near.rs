@@ -10,6 +10,8 @@ use super::words::identifiers;
 
 const MAX_FILES: usize = 8;
 const MAX_BYTES: u64 = 300_000;
+/// The nearest files are run whatever their size. A huge one further off would take most of the time.
+const ALWAYS_RUN: usize = 2;
 /// Names that files all over a project have, so that only the directory says what such a file is about.
 const GENERIC: &[&str] = &["__init__", "base", "common", "core", "index", "lib", "mod", "src", "util", "utils"];
 
@@ -45,13 +47,14 @@ pub fn tests_near(project: &Project, tests: &[&str], changed: &BTreeSet<&str>, i
     let mut ranked: Vec<(f64, &str)> = (0..tests.len()).map(|at| (by_path[at] + by_name[at], tests[at])).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut bytes = 0;
-    let fits = |(_, test): &(f64, &str)| {
-        let had_room = bytes < MAX_BYTES;
-        bytes += project.files.get(*test).copied().unwrap_or_default();
-        had_room
+    let fits = |(rank, test): &(usize, &str)| {
+        let total = bytes + project.files.get(*test).copied().unwrap_or_default();
+        let has_room = *rank < ALWAYS_RUN || total <= MAX_BYTES;
+        bytes = if has_room { total } else { bytes };
+        has_room
     };
-    let related = ranked.into_iter().filter(|(score, _)| *score > 0.0);
-    related.take(MAX_FILES).take_while(fits).map(|(_, test)| test.to_owned()).collect()
+    let related = ranked.into_iter().filter(|(score, _)| *score > 0.0).map(|(_, test)| test);
+    related.take(MAX_FILES).enumerate().filter(fits).map(|(_, test)| test.to_owned()).collect()
 }
 
 /// Each file's words weighted by their rarity, scaled so that the best file has 1.

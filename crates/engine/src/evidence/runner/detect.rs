@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
+
 use super::shell::{join, quote};
 use super::{Runner, Suite, directory, file_name};
 
@@ -24,11 +26,19 @@ impl Project {
         };
         let mut walk = ignore::WalkBuilder::new(base);
         walk.parents(false).require_git(false).git_global(false).ignore(false).filter_entry(is_the_projects);
-        let files = walk.build().flatten().filter_map(|entry| {
+        let sized = |entry: ignore::DirEntry| {
             let size = entry.metadata().ok().filter(|metadata| metadata.is_file())?.len();
             Some((entry.path().strip_prefix(base).ok()?.to_str()?.to_owned(), size))
+        };
+        let files = Mutex::new(BTreeMap::new());
+        walk.build_parallel().run(|| {
+            Box::new(|entry| {
+                let file = entry.ok().and_then(sized);
+                files.lock().extend(file);
+                ignore::WalkState::Continue
+            })
         });
-        Self { root: root.to_string_lossy().into_owned(), base: base.to_owned(), files: files.collect() }
+        Self { root: root.to_string_lossy().into_owned(), base: base.to_owned(), files: files.into_inner() }
     }
 
     pub fn has(&self, path: &str) -> bool {
