@@ -112,9 +112,14 @@ impl Workspace {
         patch::changes_of(patch, &self.base)
     }
 
-    /// What the user should know about this run's sandboxes, as of now.
+    /// What the user should know about this run's sandboxes from the start.
+    pub fn opening_notices(&self) -> Vec<String> {
+        [self.driver.notices(), self.recovery.iter().cloned().collect()].concat()
+    }
+
+    /// The same as of now, which takes a look at every live directory.
     pub fn notices(&self) -> Vec<String> {
-        [self.base.notices(), self.driver.notices(), self.recovery.iter().cloned().collect()].concat()
+        [self.base.notices(), self.opening_notices()].concat()
     }
 
     fn start(&self, from: &State, purpose: Purpose) -> Result<Sandbox> {

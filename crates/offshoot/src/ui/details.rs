@@ -65,7 +65,7 @@ fn given(run: &str, given: &CandidateOutcome, number: usize, screen: Option<Scre
     fields.text(GOOD, "Patch", &given.label);
     fields.text(BAD, "Dropped", given.dropped.as_deref().unwrap_or_default());
     findings(&mut fields, given);
-    fields.next(&[(format!("offshoot apply {run} --candidate {number}"), "take it")]);
+    fields.next(&[(format!("offshoot apply {run} --attempt {number}"), "take it")]);
     paragraphs([coloured(given.patch.as_deref()), fields.lines])
 }
 

@@ -218,7 +218,8 @@ impl Summary<'_> {
             }
         };
         if usage.cache_read_tokens > 0 {
-            cost += &format!(", {:.0}% cached", 100.0 * usage.cache_read_tokens as f64 / total_tokens(usage) as f64);
+            let share = usage.cache_read_tokens as f64 / usage.prompt_tokens() as f64;
+            cost += &format!(", {:.0}% cached", 100.0 * share);
         }
         if let Occasion::Closing { took: Some(took), .. } = self.occasion {
             cost += &format!(", in {}", words::duration(took));
