@@ -101,7 +101,7 @@ impl Directory {
             return saved;
         }
         let of_run =
-            self.run(instance).and_then(|run| Some(Record::of(instance, &run, &run.database().ok()?.tree().ok()?)));
+            self.run(instance).and_then(|run| Some(Record::of(instance, &run, &run.database().ok()?.outline().ok()?)));
         match of_run {
             Some(record) if record.finished => {
                 // It can be made from the run again.

@@ -95,7 +95,7 @@ fn open(pool: &Pool, instance: &Instance, mut observer: Observer) -> offshoot_en
 
 /// A run that has spent nothing starts again instead, so that corrected flags apply to it.
 fn is_worth_resuming(stored: &StoredRun) -> Result<bool, StoreError> {
-    match stored.database().and_then(|database| database.tree()) {
+    match stored.database().and_then(|database| database.outline()) {
         Ok(tree) => Ok(tree.holds_work()),
         Err(StoreError::Damaged { .. }) => Ok(false),
         Err(error) => Err(error),

@@ -38,7 +38,7 @@ impl Apply {
     pub fn run(self, directory: &Path) -> Result<Status> {
         exit::stop_on_interrupt()?;
         let stored = self.which.find(directory)?;
-        let tree = stored.database()?.tree()?;
+        let tree = stored.database()?.outline()?;
         let outcome = Outcome::of(&stored.id, &tree);
         let candidate = chosen(&outcome, &tree, self.attempt)?;
         let Some((candidate, patch)) = candidate.as_ref().and_then(|it| Some((it, it.patch.as_ref()?))) else {

@@ -31,7 +31,7 @@ pub struct Resume {
 impl Resume {
     pub fn run(self, directory: &Path) -> Result<Status> {
         let stored = self.which.find(directory)?;
-        let tree = stored.database()?.tree()?;
+        let tree = stored.database()?.outline()?;
         if tree.verdict.is_some() {
             return drive::hand_over(&stored, &tree, &self.output);
         }
