@@ -80,8 +80,13 @@ impl Run {
         let models = Models::connect(&settings)?;
         let settings = Arc::new(settings);
         let journal = Journal::new(stored.clone(), database, tree, observer);
-        journal.record(Event::Configured(Arc::clone(&settings)))?;
+        journal.propose(Event::Configured(Arc::clone(&settings)))?;
         Run::assemble(store, stored, settings, models, journal, lock)
+    }
+
+    /// Stores the settings that the run was reopened with, now that work goes on under them.
+    pub(crate) fn keep_settings(&self) -> Result<()> {
+        self.journal.confirm()
     }
 
     fn assemble(

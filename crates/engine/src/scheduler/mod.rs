@@ -26,6 +26,7 @@ pub fn solve(run: &Arc<Run>) -> Result<()> {
             "this run was cut short before it had its patches. Run `offshoot select` again.".into(),
         ));
     }
+    run.keep_settings()?;
     run.workspace.opening_notices().into_iter().try_for_each(|notice| run.notice(notice))?;
     run.evidence.probe(run)?;
     search_and_choose(run)

@@ -56,7 +56,7 @@ fn a_step_that_does_not_exist_is_refused_and_the_run_stays_whole() {
     let (offshoot, server) = finished_run(&repo);
     let before = offshoot.run(&["show", "--json"]).success().json();
     offshoot.run(&["retry", "--from", "2:1"]).exits(2).says("the run has 1 attempt");
-    offshoot.run(&["retry", "--from", "1:9"]).exits(2).says("it has 4 steps");
+    offshoot.run(&["retry", "--from", "1:9", "--selector", "judge"]).exits(2).says("it has 4 steps");
     offshoot.run(&["retry", "--from", "0:1"]).exits(2).says("from 1");
     offshoot.run(&["retry", "-n", "0"]).exits(2);
     assert_eq!(offshoot.run(&["show", "--json"]).success().json(), before);
