@@ -11,6 +11,8 @@ use crate::support::{Context, Measured, Report, measure, milliseconds};
 /// Ten times the job may take this many times as long, which leaves room for noise and none for a square.
 const MOST_GROWTH: f64 = 15.0;
 
+const PEER: &str = "  rm -rf of the same store";
+
 type Timings = Vec<(&'static str, Measured)>;
 
 pub fn run(context: &Context, report: &mut Report) -> Result<()> {
@@ -20,7 +22,10 @@ pub fn run(context: &Context, report: &mut Report) -> Result<()> {
             let show = |it: &Measured| format!("{:.0} ms {:.0} MB", milliseconds(it.wall), it.peak_megabytes);
             let growth = large.wall.div_duration_f64(usual.wall).max(large.peak_megabytes / usual.peak_megabytes);
             let value = format!("{}, {}", show(&usual), show(&large));
-            report.check(name, value, format!("grows at most {MOST_GROWTH} times"), growth <= MOST_GROWTH);
+            match name {
+                PEER => report.figure(name, value),
+                _ => report.check(name, value, format!("grows at most {MOST_GROWTH} times"), growth <= MOST_GROWTH),
+            }
         }
         anyhow::Ok(())
     };
@@ -49,7 +54,14 @@ fn one_run(context: &Context, attempts: usize, steps: usize) -> Result<Timings> 
     timings.push(time("solve --strategy sample", solve("sample"))?);
     let readers = ["show", "show --json", "report -o ../report.html", "export --format atif -o ../atif"];
     timings.extend(time_each(&offshoot, &readers)?);
-    timings.extend(time_each(&offshoot, &["resume", "retry -n 1", "apply", "gc"])?);
+    timings.extend(time_each(&offshoot, &["resume", "retry -n 1", "apply"])?);
+    // Removing files is at the file system's pace, which `rm` shows on a copy.
+    let (copy, mut remove) = (context.scratch()?, Command::new("rm"));
+    measure(Command::new("cp").arg("-a").arg(offshoot.home()).arg(copy.path()))?.outcome.success();
+    rustix::fs::sync();
+    timings.extend(time_each(&offshoot, &["gc"])?);
+    remove.arg("-rf").arg(copy.path());
+    timings.push(time(PEER, remove)?);
     Ok(timings)
 }
 
