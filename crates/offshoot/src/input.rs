@@ -20,17 +20,18 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let read = || {
         let source: Box<dyn Read> =
             if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut bytes = Vec::new();
-        unpacked(BufReader::new(source))?.take(limit + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= limit, "it is larger than the limit of {} MiB", limit >> 20);
-        Ok(bytes)
+        unpacked(BufReader::new(source), limit)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn unpacked(mut source: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
+pub fn unpacked(mut source: impl BufRead, limit: u64) -> Result<Vec<u8>> {
     let is_gzipped = source.fill_buf()?.starts_with(GZIP_MAGIC);
-    Ok(if is_gzipped { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) })
+    let source: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "it is larger than the limit of {} MiB", limit >> 20);
+    Ok(bytes)
 }
 
 /// Text in the encoding that its byte-order mark names, or else in `unmarked`. No character is lost without a word.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,9 @@ use serde_json::Value;
 use super::hub;
 use super::instance::{self, Instance};
 use crate::input;
+
+/// Training sets with long lists of tests come to some gigabytes, and are published as Parquet.
+const LARGEST_TEXT: u64 = 2 << 30;
 
 #[derive(Default)]
 pub struct Loaded {
@@ -87,8 +90,7 @@ fn read_parquet(mut file: File, add: &mut impl FnMut(String, Result<Value>)) -> 
 }
 
 fn read_text(reader: BufReader<File>, add: &mut impl FnMut(String, Result<Value>)) -> Result<()> {
-    let mut bytes = Vec::new();
-    input::unpacked(reader)?.read_to_end(&mut bytes)?;
+    let bytes = input::unpacked(reader, LARGEST_TEXT)?;
     input::json_records(&bytes, |line, record| add(format!("line {line}"), record))
 }
 
