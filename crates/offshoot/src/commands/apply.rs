@@ -1,20 +1,16 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
 use offshoot_engine::store::StoredRun;
 use offshoot_engine::text;
-use offshoot_engine::tree::Tree;
 use offshoot_sandbox::{PatchError, patch};
 
+use super::candidate::chosen;
 use crate::args::{self, WhichRun};
 use crate::exit::{self, Status};
-use crate::tracker;
-use crate::ui::{summary, terminal, words};
-
-/// The width that git's tools expect of a message.
-const MESSAGE_WIDTH: usize = 72;
+use crate::ui::{commit_message, terminal, words};
 
 /// Merge a run's patch into the checkout, wholly or not at all, or commit it on a new branch
 #[derive(Args)]
@@ -55,7 +51,7 @@ impl Apply {
         let done = match &self.branch {
             None => to_checkout(&stored, &repository, patch),
             Some(name) => {
-                let message = message(&outcome, &tree, candidate, is_winner, fault);
+                let message = commit_message::of(&outcome, &tree, candidate, is_winner, fault);
                 to_branch(&stored, &repository, patch, name, &message)
             }
         };
@@ -75,25 +71,6 @@ fn target(directory: &Path, origin: &Path) -> Result<PathBuf> {
     args::repository(origin).ok().filter(|found| found == origin).with_context(|| {
         format!("the run's repository is no longer at {}. Name the checkout with -C PATH", origin.display())
     })
-}
-
-/// The attempt or given patch with that number, or else the winner.
-pub fn chosen(outcome: &Outcome, tree: &Tree, number: Option<usize>) -> Result<Option<CandidateOutcome>> {
-    if let Some(number) = number {
-        return numbered(outcome, tree, number).map(Some);
-    }
-    let run = &outcome.run;
-    ensure!(
-        tree.verdict.is_some(),
-        "run {run} has not chosen a patch yet. Finish it with `offshoot resume {run}`, or name one with --attempt"
-    );
-    Ok(outcome.winner.map(|winner| outcome.candidates[winner].clone()))
-}
-
-pub fn numbered(outcome: &Outcome, tree: &Tree, number: usize) -> Result<CandidateOutcome> {
-    let listed = (1..).zip(&outcome.candidates).find(|(place, it)| it.attempt.unwrap_or(*place) == number);
-    let found = listed.map(|(_, it)| it.clone()).or_else(|| CandidateOutcome::of_attempt(tree, number.checked_sub(1)?));
-    found.with_context(|| format!("there is no attempt {number}. `offshoot show {}` lists them", outcome.run))
 }
 
 fn fault_of(candidate: &CandidateOutcome) -> Option<String> {
@@ -134,41 +111,4 @@ pub fn report(stored: &StoredRun, applied: Result<String>) -> Status {
             Status::NoGoodPatch
         }
     }
-}
-
-/// A commit message: the issue, what the patch's author said of it, and how far it was checked.
-fn message(
-    outcome: &Outcome,
-    tree: &Tree,
-    candidate: &CandidateOutcome,
-    is_winner: bool,
-    fault: Option<String>,
-) -> String {
-    let subject = match words::title(&tree.settings.issue) {
-        title if title.is_empty() => format!("Apply {}", candidate.label),
-        title if title.to_lowercase().starts_with("fix") => title,
-        title => format!("Fix: {title}"),
-    };
-    let checked = match fault {
-        Some(fault) => format!("It fails a check: {fault}."),
-        None if is_winner => {
-            let (_, label, how) = summary::verification(outcome.verified);
-            format!("Chosen because {}. {label}: {how}.", outcome.reason.trim_end_matches('.'))
-        }
-        None => format!("This is {}, taken in place of the one that Offshoot chose.", candidate.label),
-    };
-    let disputed = [&candidate.contested[..], &candidate.waived[..]].concat();
-    let disputed =
-        (!disputed.is_empty()).then(|| format!("It changes what these tests expected: {}.", disputed.join(", ")));
-    let short_subject = text::headline(&subject, MESSAGE_WIDTH - 1);
-    let whole_subject = (short_subject != subject).then_some(subject);
-    let said = candidate.summary.as_deref().map(|said| text::clip(said.trim(), 4000).into_owned());
-    let options =
-        textwrap::Options::new(MESSAGE_WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let body = [whole_subject, said, Some(checked), disputed].into_iter().flatten().filter(|part| !part.is_empty());
-    let body: String = body.map(|part| textwrap::fill(&part, &options) + "\n\n").collect();
-    let source = tracker::source_of(&tree.settings.issue).map(|address| format!("Issue: {address}\n"));
-    let message = format!("{short_subject}\n\n{body}{}Offshoot-Run: {}\n", source.unwrap_or_default(), outcome.run);
-    // `git log` sends a message to the terminal as it is.
-    terminal::defuse(&message).into_owned()
 }

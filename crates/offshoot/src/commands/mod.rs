@@ -2,6 +2,7 @@
 
 pub mod apply;
 mod batch;
+mod candidate;
 mod code;
 mod completions;
 mod config;

@@ -6,7 +6,7 @@ use offshoot_engine::outcome::Outcome;
 use offshoot_engine::text;
 use offshoot_engine::tree::{BranchPoint, path};
 
-use super::apply;
+use super::candidate::{chosen, numbered};
 use crate::args::WhichRun;
 use crate::exit::Status;
 use crate::ui::summary::{Occasion, Summary};
@@ -58,10 +58,10 @@ impl Show {
                 terminal::print_lines(&details::step(&stored.id, &tree, at, screen))?;
             }
             (None, number) if self.patch => {
-                return print_patch(apply::chosen(&outcome, &tree, number)?.and_then(|candidate| candidate.patch));
+                return print_patch(chosen(&outcome, &tree, number)?.and_then(|candidate| candidate.patch));
             }
             (None, Some(number)) => {
-                let candidate = apply::numbered(&outcome, &tree, number)?;
+                let candidate = numbered(&outcome, &tree, number)?;
                 terminal::print_lines(&details::candidate(&stored.id, &tree, &candidate, number, screen))?;
             }
             (None, None) => {

@@ -1,6 +1,7 @@
 //! What people and programs see.
 
 mod board;
+pub mod commit_message;
 pub mod details;
 pub mod diff;
 pub mod events;

@@ -1,0 +1,48 @@
+//! The message of the commit that `apply --branch` makes.
+
+use offshoot_engine::outcome::{CandidateOutcome, Outcome};
+use offshoot_engine::text;
+use offshoot_engine::tree::Tree;
+
+use super::{summary, terminal, words};
+use crate::tracker;
+
+/// The width that git's tools expect of a message.
+const MESSAGE_WIDTH: usize = 72;
+
+/// The issue, what the patch's author said of it, and how far it was checked.
+pub fn of(
+    outcome: &Outcome,
+    tree: &Tree,
+    candidate: &CandidateOutcome,
+    is_winner: bool,
+    fault: Option<String>,
+) -> String {
+    let subject = match words::title(&tree.settings.issue) {
+        title if title.is_empty() => format!("Apply {}", candidate.label),
+        title if title.to_lowercase().starts_with("fix") => title,
+        title => format!("Fix: {title}"),
+    };
+    let checked = match fault {
+        Some(fault) => format!("It fails a check: {fault}."),
+        None if is_winner => {
+            let (_, label, how) = summary::verification(outcome.verified);
+            format!("Chosen because {}. {label}: {how}.", outcome.reason.trim_end_matches('.'))
+        }
+        None => format!("This is {}, taken in place of the one that Offshoot chose.", candidate.label),
+    };
+    let disputed = [&candidate.contested[..], &candidate.waived[..]].concat();
+    let disputed =
+        (!disputed.is_empty()).then(|| format!("It changes what these tests expected: {}.", disputed.join(", ")));
+    let short_subject = text::headline(&subject, MESSAGE_WIDTH - 1);
+    let whole_subject = (short_subject != subject).then_some(subject);
+    let said = candidate.summary.as_deref().map(|said| text::clip(said.trim(), 4000).into_owned());
+    let options =
+        textwrap::Options::new(MESSAGE_WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let body = [whole_subject, said, Some(checked), disputed].into_iter().flatten().filter(|part| !part.is_empty());
+    let body: String = body.map(|part| textwrap::fill(&part, &options) + "\n\n").collect();
+    let source = tracker::source_of(&tree.settings.issue).map(|address| format!("Issue: {address}\n"));
+    let message = format!("{short_subject}\n\n{body}{}Offshoot-Run: {}\n", source.unwrap_or_default(), outcome.run);
+    // `git log` sends a message to the terminal as it is.
+    terminal::defuse(&message).into_owned()
+}
