@@ -1,6 +1,6 @@
 //! The candidates that are still in, and the stages that put others out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::reading::{self, Reading};
@@ -15,6 +15,8 @@ pub(super) struct Field<'a> {
     pub readings: Arc<[Reading]>,
     /// In an order that depends on their content alone. The one that speaks for a cluster comes first in it.
     pub remaining: Vec<usize>,
+    /// Those whose regressions do not put them out, because they pass a rival's rewriting of the same tests.
+    pub spared: Vec<usize>,
     pub verdict: Verdict,
 }
 
@@ -24,9 +26,6 @@ pub(super) enum Filter {
     Fewest,
     /// Those that fail none, or else all.
     CleanOrAll,
-    /// As `Fewest`, but a test that one candidate contests puts no other out. Cross-runs must follow, to tell those
-    /// that pass the rewritten test from those that simply break it.
-    FewestUncontested,
 }
 
 impl<'a> Field<'a> {
@@ -48,7 +47,7 @@ impl<'a> Field<'a> {
             let (candidate, reading) = (&candidates[index], &readings[index]);
             (reading.key, candidate.patch.as_ref().map(String::len), &candidate.patch)
         });
-        let mut field = Field { candidates, readings, remaining, verdict };
+        let mut field = Field { candidates, readings, remaining, spared: Vec::new(), verdict };
         field.drop(Stage::Validity, |_, index| unusable(&candidates[index]));
         // The acceptance command may be about documentation or tests, so it has the first word on those.
         if !has_accept {
@@ -117,10 +116,8 @@ impl<'a> Field<'a> {
     }
 
     fn refuse_regressions(&mut self, filter: Filter) {
-        let contested = self.remaining.iter().flat_map(|&index| &self.checks(index).contested);
-        let spared: HashSet<String> = contested.filter(|_| filter == Filter::FewestUncontested).cloned().collect();
-        let broken = |field: &Field, index| {
-            field.checks(index).regressions.iter().filter(|test| !spared.contains(*test)).count()
+        let broken = |field: &Field, index: usize| {
+            if field.is_spared(index) { 0 } else { field.checks(index).regressions.len() }
         };
         let Some(fewest) = self.remaining.iter().map(|&index| broken(self, index)).min() else { return };
         if self.remaining.iter().all(|&index| !self.checks(index).ran && broken(self, index) == 0) {
@@ -132,7 +129,7 @@ impl<'a> Field<'a> {
         let before = self.remaining.len();
         self.drop(Stage::Regressions, |field, index| field.regression(index).filter(|_| broken(field, index) > fewest));
         let kept = self.remaining.len();
-        let reason = match (fewest, self.remaining.iter().filter(|&&index| self.is_spared(index)).count()) {
+        let reason = match (fewest, self.spared.len()) {
             (0, 0) => format!("{kept} of {before} broke no existing test"),
             (0, spared) => format!(
                 "{} of {before} broke no existing test, and {spared} only tests that a rival rewrites",
@@ -143,10 +140,8 @@ impl<'a> Field<'a> {
         self.record(Stage::Regressions, reason);
     }
 
-    /// Whether the candidate is still in although it leaves more tests failing than another does.
     pub fn is_spared(&self, index: usize) -> bool {
-        let broken = |index: usize| self.checks(index).regressions.len();
-        broken(index) > 0 && self.remaining.iter().any(|&other| broken(other) < broken(index))
+        self.spared.contains(&index)
     }
 
     fn drop_those_that_change_no_code(&mut self, stage: Stage) {

@@ -1,6 +1,7 @@
 //! Choosing one patch: the cheapest evidence first, and models last.
 
 mod ballot;
+mod contests;
 mod debate;
 mod field;
 mod footprint;
@@ -15,6 +16,7 @@ mod tests;
 mod verdict;
 
 use field::{Field, Filter};
+pub(crate) use footprint::hash;
 pub use footprint::{AGREEMENT, Footprint, strays};
 pub use given::{Submission, submit};
 pub use offline::{ReadPool, choose_offline};
@@ -69,7 +71,11 @@ impl<'a> Selection<'a> {
 
     /// The field after the acceptance command and the base's tests.
     fn checked(&self, filter: Filter) -> Result<Field<'a>> {
-        let mut field = self.valid.clone();
+        self.checked_sparing(Vec::new(), filter)
+    }
+
+    fn checked_sparing(&self, spared: Vec<usize>, filter: Filter) -> Result<Field<'a>> {
+        let mut field = Field { spared, ..self.valid.clone() };
         let check = |&index: &usize| self.run.evidence.check(self.run, &field.candidates[index]);
         let checks = in_parallel(self.run, &field.remaining, check)?;
         field.apply_checks(checks, filter);
@@ -78,7 +84,7 @@ impl<'a> Selection<'a> {
 
     /// Every stage that needs no model, with the tester's tests if it wrote any.
     fn weighed(&self, extra: &[TestSet]) -> Result<Standing<'a>> {
-        let Standing { mut field, mut ranking } = Standing::by_overlap(self.checked(Filter::FewestUncontested)?);
+        let Standing { mut field, mut ranking } = Standing::by_overlap(self.checked_with_contests()?);
         if let Some(matrix) = self.cross_run(&field, extra)? {
             ranking.weigh_tests(&mut field, matrix);
         }

@@ -126,8 +126,8 @@ impl Ranking {
         let tests = matrix.rows.len();
         field.keep_cross_run(matrix);
         if authors == 0.0 {
-            self.prefer_green(field);
-            return field.record(Stage::Tests, "no test written for this issue says anything about the patches".into());
+            field.record(Stage::Tests, "no test written for this issue says anything about the patches".into());
+            return self.prefer_green(field);
         }
         for (&index, &share) in &shares {
             field.verdict.assessments[index].tests = Some(share);
@@ -155,14 +155,15 @@ impl Ranking {
     }
 
     /// A patch that leaves a test failing leads only if it does better on the issue's tests than all that do not.
-    fn prefer_green(&mut self, field: &Field) {
+    fn prefer_green(&mut self, field: &mut Field) {
         let points = self.leader().test_points;
         let may_lead = |cluster: &Cluster| !field.is_spared(cluster.best) && cluster.test_points >= points;
         if let Some(place @ 1..) = self.clusters.iter().position(may_lead) {
             self.clusters[..=place].rotate_right(1);
             let label = field.label(self.leader().best);
-            self.lead =
-                (Stage::Regressions, format!("{label} has the best evidence of those that leave no test failing"));
+            let reason = format!("{label} has the best evidence of those that leave no test failing");
+            field.record(Stage::Tests, reason.clone());
+            self.lead = (Stage::Tests, reason);
         }
     }
 

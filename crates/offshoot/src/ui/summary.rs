@@ -174,6 +174,9 @@ impl Summary<'_> {
                 Line::of(style, result)
             }
             (_, Some(reason), _) => Line::of(BAD, reason),
+            (Some(winner), ..) if other.regressions.len() > winner.regressions.len() => {
+                Line::of(DOUBT, format!("leaves {} failing", words::some_of(&other.regressions, 2)))
+            }
             (Some(winner), ..) if winner.cluster == other.cluster => Line::of(GOOD, "the same change"),
             (Some(winner), ..) => match other.score.zip(winner.score) {
                 Some((theirs, ours)) => Line::plain(format!("another change, scoring {theirs:.2} to {ours:.2}")),

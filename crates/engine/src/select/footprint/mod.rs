@@ -187,7 +187,7 @@ fn blocks(hunk: &Hunk, style: Style) -> Vec<Block> {
     blocks
 }
 
-pub(super) fn hash(value: impl Hash) -> u64 {
+pub(crate) fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

@@ -47,8 +47,20 @@ fn a_test_that_one_patch_contests_puts_no_rival_out_and_the_winner_leaves_it_pas
     assert_eq!(dropped(&chosen), [false, false, false, false, false, false, true]);
     assert_eq!(chosen.checks(0).regressions, ["tests.test_stats.StatsTest.test_pair"]);
     assert_eq!(chosen.verdict.winner, Some(5));
-    chosen.outcome.success();
+    chosen.outcome.success().says("leave no test failing");
     assert_eq!(dropped(&select(&repo, &patches, &["--selector", "vote"])), [true, true, true, true, true, false, true]);
+}
+
+#[test]
+fn a_contest_spares_no_patch_that_fails_the_rewritten_test_or_whose_rival_is_out() {
+    let repo = buggy_with(&[(TESTS, "", FLOORS)]);
+    let (rewritten, own) = ((TESTS, "2]), 1)", "2]), 1.5)"), FLOORS.replace("pair", "own").replace(", 1)", ", 2)"));
+    let rounds_up = [mean("-(-sum(values) // len(values))"), (TESTS, "", &own)];
+    let chosen = select(&repo, &[&rounds_up, &rounds_up, &[mean(FIX), rewritten]], &[]);
+    assert!(chosen.verdict.assessments[0].dropped.is_some());
+    assert_eq!((chosen.verdict.winner, chosen.outcome.code), (Some(2), Some(0)));
+    let chosen = select(&repo, &[&[mean(FIX)], &[mean(REGRESSION), rewritten], &[mean(NON_FIX)]], &[]);
+    assert!(chosen.verdict.assessments[0].dropped.is_some());
 }
 
 #[test]
