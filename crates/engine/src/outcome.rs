@@ -190,8 +190,7 @@ impl Savings {
         let whole: Vec<_> = tree.attempts.iter().filter(|it| it.is_finished() || it.ending.is_none()).collect();
         let inherited = whole.iter().flat_map(|it| &it.steps[..it.inherited()]).map(|step| step.turn.usage);
         let paths = own(&whole) + inherited.sum();
-        let stopped_early = matches!(tree.stop, Some(StopReason::Accepted | StopReason::Agreement));
-        let not_needed = if stopped_early { tree.settings.attempts.saturating_sub(whole.len()) } else { 0 };
+        let not_needed = if tree.stopped_early() { tree.settings.attempts.saturating_sub(whole.len()) } else { 0 };
         let baseline = |paths: f64| paths + paths * not_needed as f64 / whole.len().max(1) as f64;
         let baseline_tokens = baseline(total_tokens(&paths) as f64) as u64;
         // Sums of the same prices in another order differ in their last bits.

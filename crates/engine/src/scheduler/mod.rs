@@ -48,8 +48,7 @@ fn search_and_choose(run: &Run) -> Result<()> {
 
 fn may_try_more(run: &Run) -> bool {
     let tree = run.tree();
-    let stopped_early = matches!(tree.stop, Some(StopReason::Accepted | StopReason::Agreement));
-    stopped_early && tree.attempts.len() < run.settings.attempts && can_afford_an_attempt(run, &tree)
+    tree.stopped_early() && tree.attempts.len() < run.settings.attempts && can_afford_an_attempt(run, &tree)
 }
 
 fn search(run: &Run) -> Result<()> {

@@ -128,10 +128,6 @@ impl StoredRun {
         StoredRun { id: dir.file_name().unwrap_or_default().to_string_lossy().into_owned(), dir }
     }
 
-    pub fn sandbox_dir(&self) -> PathBuf {
-        self.dir.join("sandbox")
-    }
-
     pub fn lock(&self) -> Result<RunLock, StoreError> {
         let path = self.dir.join("lock");
         let file = File::create(&path).map_err(StoreError::at(&path))?;

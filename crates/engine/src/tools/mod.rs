@@ -81,11 +81,7 @@ pub fn describe(call: &ToolCall) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     let shown = ["command", "path", "query", "thought", "summary"].map(|field| arguments[field].as_str());
     let detail = shown.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    let name = match call.name.as_str() {
-        bash::NAME => "$",
-        editor::NAME => "",
-        thinking::NAME => "think:",
-        other => other,
-    };
+    let signs = [(bash::NAME, "$"), (editor::NAME, ""), (thinking::NAME, "think:")];
+    let name = signs.iter().find(|(tool, _)| is_same_name(tool, &call.name)).map_or(&*call.name, |(_, sign)| sign);
     text::headline(&format!("{name} {}", detail.trim_start()), 200)
 }

@@ -50,6 +50,7 @@ pub(super) fn call(arguments: &Arguments) -> ToolOutcome {
 
 /// The thought, if this is a call of the thinking tool.
 pub fn thought_of(call: &ToolCall) -> Option<String> {
-    let arguments: Arguments = serde_json::from_str((call.name == NAME).then_some(&call.arguments)?).ok()?;
+    let arguments: Arguments =
+        serde_json::from_str(super::is_same_name(NAME, &call.name).then_some(&call.arguments)?).ok()?;
     Some(arguments.thought)
 }

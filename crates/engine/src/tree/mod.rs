@@ -159,6 +159,11 @@ impl Tree {
         self.usage_by_role.values().copied().sum()
     }
 
+    /// Whether the strategy was satisfied, and so left attempts unmade.
+    pub fn stopped_early(&self) -> bool {
+        matches!(self.stop, Some(StopReason::Accepted | StopReason::Agreement))
+    }
+
     /// Whether a call was billed or a step taken, so that starting again would lose something.
     pub fn holds_work(&self) -> bool {
         !self.usage_by_role.is_empty() || self.attempts.iter().any(|attempt| !attempt.steps.is_empty())

@@ -1,9 +1,9 @@
 //! Steps that add nothing to the tree: a sibling's action again, or a state that another way has reached.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Action;
+use crate::select::hash;
 use crate::tree::{BranchPoint, Tree, path};
 
 pub(super) struct Duplicates<'t> {
@@ -59,12 +59,6 @@ fn state_signature(tree: &Tree, at: BranchPoint) -> Option<u64> {
             (seen.len() > seen_before).then(|| hash(("read", patch(), seen)))
         }
     }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use offshoot_syntax::{CodeGraph, FileEdit, Kind, is_test_path, parses};
 
 use super::encoding;
 use super::outline::{Code, Item, has_word};
+use super::splice::overlap;
 use crate::Result;
 
 const MOST_HITS: usize = 24;
@@ -59,14 +60,13 @@ impl Shown {
             return whole;
         }
         let functions = self.code.all_items().filter(|item| item.members.is_empty()).map(|item| &item.lines);
-        let touches = |lines: &Range<usize>, other: &Range<usize>| lines.start < other.end && other.start < lines.end;
         let mut added = hit.start.min(whole[0].end)..hit.end.min(whole[0].end);
         for lines in functions.chain(&self.excerpts) {
-            if touches(lines, &added) {
+            if overlap(lines, &added) {
                 added = added.start.min(lines.start)..added.end.max(lines.end);
             }
         }
-        let mut excerpts: Vec<_> = self.excerpts.iter().filter(|lines| !touches(lines, &added)).cloned().collect();
+        let mut excerpts: Vec<_> = self.excerpts.iter().filter(|lines| !overlap(lines, &added)).cloned().collect();
         excerpts.push(added);
         excerpts.sort_by_key(|lines| lines.start);
         excerpts

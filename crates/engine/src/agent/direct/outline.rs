@@ -85,7 +85,7 @@ fn indent_of(line: &str) -> &str {
 }
 
 pub fn has_word(text: &str, name: &str) -> bool {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+    crate::evidence::identifiers(text).any(|word| word == name)
 }
 
 /// The definitions from `depth` down.
