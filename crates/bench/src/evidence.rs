@@ -14,12 +14,9 @@ use crate::support::{Context, Report, measure, median};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many of Django's pools, taken in the order of their commits' hashes
-    #[arg(long, default_value_t = 32)]
-    django: usize,
-    /// The same for SymPy, whose tests take several times as long
-    #[arg(long, default_value_t = 4)]
-    sympy: usize,
+    /// Only the tasks whose id contains this
+    #[arg(long, default_value = "")]
+    only: String,
     /// How many test runs at once
     #[arg(long, default_value_t = 2)]
     jobs: usize,
@@ -36,11 +33,9 @@ struct Trial {
 
 pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<()> {
     let mut pools = context.pools()?;
-    pools.retain(|pool| is_mixed(pool) && runs_on_python_3_9(pool));
-    pools.sort_by(|a, b| a.task.base_commit.cmp(&b.task.base_commit));
+    pools.retain(|pool| is_mixed(pool) && runs_on_python_3_9(pool) && pool.task.instance_id.contains(&options.only));
     let (results, mut trials) = (context.results("evidence")?, Vec::new());
-    let first = |repo: &'static str, count| pools.iter().filter(move |pool| pool.task.repo == repo).take(count);
-    for pool in first("django/django", options.django).chain(first("sympy/sympy", options.sympy)) {
+    for pool in &pools {
         let trial = results.kept_or(&pool.task.instance_id, || try_pool(context, options, pool))?;
         let picks = trial.picks().map(|score| format!("{score:.0}")).join(" ");
         report.figure(&format!("{} ({:.0} s)", pool.task.instance_id, trial.seconds), picks);
