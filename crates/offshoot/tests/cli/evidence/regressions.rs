@@ -111,6 +111,30 @@ fn a_hang_is_one_failure_on_the_base_or_with_a_patch() {
 }
 
 #[test]
+fn tests_that_mock_the_process_id_hang_twice_or_start_programs_are_all_reported() {
+    let tests = r#"
+    def test_hangs_twice(self):
+        for attempt in range(2):
+            with self.subTest(attempt):
+                __import__('time').sleep(600)
+
+    def test_mocks_the_process_id(self):
+        self.addClassCleanup(setattr, os, 'getpid', os.getpid)
+        os.getpid = lambda: 1
+        self.assertEqual(mean([2, 2, 2]), 2)
+
+    def test_sees_no_hook(self):
+        self.assertNotIn('PYTEST_PLUGINS', os.environ)
+        self.assertEqual(mean([2, 2, 2]), 2)
+"#;
+    let repo = buggy_with(&[(TESTS, "import unittest", "import os, unittest"), (TESTS, "", tests)]);
+    let arguments = ["--test", "python3 -m unittest tests.test_stats", "--test-timeout", "40"];
+    let chosen = select(&repo, &[&[mean(REGRESSION)]], &arguments);
+    let names = Vec::from_iter(chosen.checks(0).regressions.iter().filter_map(|name| name.rsplit('.').next()));
+    assert_eq!(names, ["test_mean_of_three", "test_mocks_the_process_id", "test_sees_no_hook"]);
+}
+
+#[test]
 fn a_large_suite_is_narrowed_to_the_tests_near_the_change() {
     let padding = "# An unrelated test.\n".repeat(110_000);
     let slow = format!("import time, unittest\nclass T(unittest.TestCase):\n  def test(s): time.sleep(600)\n{padding}");
