@@ -26,7 +26,10 @@ impl<'a> Selection<'a> {
             field.checks(index).regressions.iter().all(|test| passed.clone().any(|row| row.name == *test))
         };
         let spared = (survivors..).zip(appellants).filter(is_upheld).map(|(_, index)| index).collect();
-        self.checked_sparing(spared, Filter::Fewest)
+        let checks = self.valid.remaining.iter().map(|&index| field.checks(index).clone()).collect();
+        let mut reheard = Field { spared, ..self.valid.clone() };
+        reheard.apply_checks(checks, Filter::Fewest);
+        Ok(reheard)
     }
 }
 

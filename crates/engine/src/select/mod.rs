@@ -71,11 +71,7 @@ impl<'a> Selection<'a> {
 
     /// The field after the acceptance command and the base's tests.
     fn checked(&self, filter: Filter) -> Result<Field<'a>> {
-        self.checked_sparing(Vec::new(), filter)
-    }
-
-    fn checked_sparing(&self, spared: Vec<usize>, filter: Filter) -> Result<Field<'a>> {
-        let mut field = Field { spared, ..self.valid.clone() };
+        let mut field = self.valid.clone();
         let check = |&index: &usize| self.run.evidence.check(self.run, &field.candidates[index]);
         let checks = in_parallel(self.run, &field.remaining, check)?;
         field.apply_checks(checks, filter);
