@@ -27,10 +27,10 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
     Ok(())
 }
 
-/// Up to `count` runs, evenly spaced from the first to the last.
-pub fn spaced(runs: &[RecordedRun], count: usize) -> Vec<&RecordedRun> {
-    let count = count.min(runs.len());
-    (0..count).map(|index| &runs[index * (runs.len() - 1) / (count - 1).max(1)]).collect()
+/// Up to `count` items, evenly spaced from the first to the last.
+pub fn spaced<T>(items: &[T], count: usize) -> Vec<&T> {
+    let count = count.min(items.len());
+    (0..count).map(|index| &items[index * (items.len() - 1) / (count - 1).max(1)]).collect()
 }
 
 /// Solves the run's task with `server` as the model, with no tests and no model call for selection.

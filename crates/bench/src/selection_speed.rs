@@ -18,9 +18,8 @@ pub struct Options {
 pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<()> {
     let mut pools = context.pools()?;
     pools.retain(|pool| crate::support::is_runnable(&pool.task) && pool.candidates.len() == 11);
-    let count = options.pools.min(pools.len());
     let mut times = Vec::new();
-    for pool in (0..count).map(|index| &pools[index * (pools.len() - 1) / (count - 1).max(1)]) {
+    for pool in crate::recorded::spaced(&pools, options.pools) {
         let [pinning, few, many] = time(context, pool, options.repeats)?;
         let name = format!("{}: pinning, then 11 and 110 patches", pool.task.instance_id);
         report.figure(&name, format!("{pinning:.0} +{:.0} +{:.0} ms", few - pinning, many - pinning));

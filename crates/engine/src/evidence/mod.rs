@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use regressions::Comparison;
 use serde::{Deserialize, Serialize};
 use tester::Plan;
-pub(crate) use words::{identifiers, pattern};
+pub(crate) use words::{has_word, pattern};
 
 use crate::candidate::Candidate;
 use crate::settings::{Settings, Tests};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use offshoot_sandbox::Change;
 use regex::Regex;
 
-use super::words::{identifiers, pattern, text_of};
+use super::words::{has_word, identifiers, pattern, text_of};
 
 /// How compilers and interpreters say that a name does not exist. Each alternative captures the name.
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
@@ -26,9 +26,7 @@ static MISSING: LazyLock<Regex> = LazyLock::new(|| {
 pub fn blames_a_private_name(failure: &str, author: &[Change], subject: &[Change], issue: &str) -> bool {
     let missing = MISSING.captures_iter(failure).filter_map(|found| found.iter().skip(1).flatten().next());
     let mut names = missing.filter_map(|name| identifiers(name.as_str()).filter(|part| !is_extension(part)).last());
-    names.any(|name| {
-        introduces(author, name) && !introduces(subject, name) && !identifiers(issue).any(|word| word == name)
-    })
+    names.any(|name| introduces(author, name) && !introduces(subject, name) && !has_word(issue, name))
 }
 
 fn is_extension(part: &str) -> bool {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use offshoot_sandbox::{Blob, Change};
 use serde_json::Value;
 
-use super::runner::{file_name, shell};
+use super::runner::{MAKEFILES, file_name, shell};
 
 const TEST_CONFIGURATION: &[&str] = &[
     "pytest.",
@@ -108,7 +108,7 @@ impl Splitter {
             "pyproject.toml" | "setup.cfg" | "tox.ini" => blocks(source, |line| {
                 line.starts_with('[').then(|| TEST_SECTIONS.iter().any(|section| line.starts_with(section)))
             }),
-            "Makefile" | "makefile" | "GNUmakefile" => blocks(source, |line| {
+            name if MAKEFILES.contains(&name) => blocks(source, |line| {
                 let is_target = line.split_once(':').is_some_and(|(name, _)| self.make_targets.contains(name.trim()));
                 (!line.starts_with('\t') && !line.trim().is_empty()).then_some(is_target)
             }),

@@ -22,7 +22,7 @@ fn of_exploration(path: &[Arc<Step>]) -> (f64, &'static str) {
     let is_new = |file: &String| !earlier.iter().any(|step| step.explored.contains(file));
     if step.malformed || step.nudge.is_some() {
         (-50.0, "It made no usable call, or repeated one.")
-    } else if step.results.iter().any(|result| result.is_error) {
+    } else if step.has_error() {
         (-25.0, "A call failed.")
     } else if step.explored.iter().any(is_new) {
         (50.0, "It read a file that had not been read.")

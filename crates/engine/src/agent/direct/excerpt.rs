@@ -9,9 +9,10 @@ use offshoot_sandbox::Sandbox;
 use offshoot_syntax::{CodeGraph, FileEdit, Kind, is_test_path, parses};
 
 use super::encoding;
-use super::outline::{Code, Item, has_word};
+use super::outline::{Code, Item};
 use super::splice::overlap;
 use crate::Result;
+use crate::evidence::has_word;
 
 const MOST_HITS: usize = 24;
 /// A hit that scores less than this share of the best is more likely to distract than to help.

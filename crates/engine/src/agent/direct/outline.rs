@@ -84,10 +84,6 @@ fn indent_of(line: &str) -> &str {
     &line[..line.len() - line.trim_start().len()]
 }
 
-pub fn has_word(text: &str, name: &str) -> bool {
-    crate::evidence::identifiers(text).any(|word| word == name)
-}
-
 /// The definitions from `depth` down.
 fn outline(graph: &CodeGraph, path: &str, source: &str, depth: usize) -> Vec<Item> {
     let edits = [FileEdit { path, before: None, after: Some(source.as_bytes()) }];

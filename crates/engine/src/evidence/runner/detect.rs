@@ -8,6 +8,9 @@ use parking_lot::Mutex;
 use super::shell::{join, quote};
 use super::{Runner, Suite, directory, file_name};
 
+/// In the order in which `make` looks for them.
+pub const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+
 /// The base's files that git does not ignore.
 #[derive(Debug)]
 pub struct Project {
@@ -93,7 +96,7 @@ pub fn detect(project: &Project, on_host: bool) -> Option<Suite> {
 }
 
 fn make(project: &Project) -> Option<String> {
-    let makefile = project.text(["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| project.has(name))?);
+    let makefile = project.text(MAKEFILES.into_iter().find(|name| project.has(name))?);
     let rules = makefile.lines().filter(|line| !line.starts_with(['\t', '#'])).filter_map(|line| line.split_once(':'));
     let rules = rules.filter(|(targets, rest)| !targets.contains('=') && !rest.starts_with('='));
     let targets: Vec<_> = rules.flat_map(|(targets, _)| targets.split_whitespace()).collect();

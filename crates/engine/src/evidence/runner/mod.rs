@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use detect::{Project, detect};
+pub(super) use detect::{MAKEFILES, Project, detect};
 pub(super) use diagnose::why_it_cannot_run;
 pub(super) use execute::Limits;
 pub(super) use report::{COMMAND, Outcome, Report};
