@@ -9,12 +9,8 @@ pub enum Error {
     BadName(String),
     #[error("cannot find a cache directory for the model; set OFFSHOOT_MODELS to one")]
     NoCacheDirectory,
-    #[error("{url} answered {status}; check the model's name, and set HF_TOKEN if it is gated or private")]
-    Refused { url: String, status: u16 },
-    #[error(
-        "cannot download {url}: {cause}. Run again to continue from where it stopped, or set HF_ENDPOINT to a mirror"
-    )]
-    Download { url: String, cause: String },
+    #[error(transparent)]
+    Hub(#[from] offshoot_net::HubError),
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
     #[error(
@@ -34,7 +30,8 @@ impl Error {
     /// Whether the user named the wrong thing, so that trying again will not help.
     pub fn is_misconfiguration(&self) -> bool {
         match self {
-            Self::BadName(_) | Self::NoCacheDirectory | Self::Refused { .. } | Self::Unsupported { .. } => true,
+            Self::BadName(_) | Self::NoCacheDirectory | Self::Unsupported { .. } => true,
+            Self::Hub(error) => matches!(error, offshoot_net::HubError::Refused(..)),
             Self::Io { cause, .. } => cause.kind() == io::ErrorKind::NotFound,
             _ => false,
         }

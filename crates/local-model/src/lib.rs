@@ -8,12 +8,12 @@ mod chat;
 mod config;
 mod decoder;
 mod error;
-mod hub;
 mod library;
 mod network;
 mod quantize;
 mod sampling;
 
+pub use offshoot_net::{Hub, HubError};
 use parking_lot::Mutex;
 
 pub use crate::chat::Role;
@@ -21,7 +21,6 @@ use crate::chat::Vocabulary;
 use crate::config::Config;
 use crate::decoder::Decoder;
 pub use crate::error::Error;
-pub use crate::hub::Hub;
 pub use crate::library::{Library, Prepared, Source};
 use crate::network::Network;
 

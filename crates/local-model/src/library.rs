@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::chat::{TOKENIZER_FILE, Vocabulary};
 use crate::config::{CONFIG_FILE, Config, read_json};
-use crate::{DEFAULT_MODEL, Error, Hub, OnProgress, Progress, quantize};
+use crate::{DEFAULT_MODEL, Error, Hub, HubError, OnProgress, Progress, quantize};
 
 const WHOLE_WEIGHTS: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";
@@ -82,18 +82,22 @@ impl Library {
     fn prepare_from_hub(&self, model: &str, on_progress: OnProgress) -> Result<Prepared, Error> {
         let folder = self.directory.join("hub").join(model);
         let weights = build_once(&folder, on_progress, |weights| {
-            let fetch_small = |name| self.hub.fetch(model, name, &folder, &|_| {});
+            let fetch = |name: &str, on_progress: OnProgress| {
+                let on_progress = |done, total| on_progress(Progress::Downloading { done, total });
+                self.hub.download(&format!("{model}/resolve/main/{name}"), &folder.join(name), &on_progress)
+            };
+            let fetch_small = |name| fetch(name, &|_| {});
             fetch_small(CONFIG_FILE)?;
             fetch_small(TOKENIZER_FILE)?;
             let config = runnable_config(&folder)?;
-            if let Err(error) = self.hub.fetch(model, WHOLE_WEIGHTS, &folder, on_progress) {
-                let may_be_sharded = matches!(error, Error::Refused { .. });
+            if let Err(error) = fetch(WHOLE_WEIGHTS, on_progress) {
+                let may_be_sharded = matches!(error, HubError::Refused(..));
                 if !may_be_sharded || fetch_small(SHARD_INDEX).is_err() {
-                    return Err(error);
+                    return Err(error.into());
                 }
             }
             let shards = shard_names(&folder)?;
-            shards.iter().try_for_each(|shard| self.hub.fetch(model, shard, &folder, on_progress))?;
+            shards.iter().try_for_each(|shard| fetch(shard, on_progress))?;
             let sources: Vec<_> = shards.iter().map(|shard| folder.join(shard)).collect();
             quantize::convert(&sources, &config, weights, on_progress)?;
             sources.iter().try_for_each(|source| fs::remove_file(source).map_err(Error::at(source)))

@@ -26,10 +26,3 @@ pub use price::Price;
 pub use provider::{Environment, default_model, keys_present, providers};
 pub use secrets::Secrets;
 pub use usage::Usage;
-
-/// Must be called before an HTTP client is built.
-pub fn prepare_tls() {
-    // An error means that a provider is installed already.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with no CMake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}

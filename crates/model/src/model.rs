@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "local")]
 use crate::local::Local;
-use crate::provider::process_environment;
 use crate::remote::Remote;
 use crate::{Environment, Meter, ModelError, Price, Request, Turn};
 
@@ -56,7 +55,7 @@ enum Backend {
 impl Model {
     /// Checks the settings and finds the key. Nothing is sent yet.
     pub fn connect(spec: &ModelSpec) -> Result<Model, ModelError> {
-        Model::connect_in(spec, &process_environment)
+        Model::connect_in(spec, &offshoot_net::variable)
     }
 
     /// Like [`Model::connect`], with keys and limits from `environment` instead of the process's.

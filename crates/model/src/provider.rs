@@ -1,7 +1,6 @@
 //! Who serves a model: its address, dialect and key.
 
-use std::net::IpAddr;
-
+use offshoot_net::variable;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderValue};
 
@@ -96,13 +95,9 @@ static PROVIDERS: [Provider; 7] = [
     CHAT,
 ];
 
-pub(crate) fn process_environment(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
 /// A good model for whichever provider's key is set.
 pub fn default_model() -> Result<String, ModelError> {
-    let with_key = |provider: &&Provider| provider.key_variables.iter().any(|name| process_environment(name).is_some());
+    let with_key = |provider: &&Provider| provider.key_variables.iter().any(|name| variable(name).is_some());
     let model = |provider: &Provider| Some(format!("{}/{}", provider.name, provider.default_model?));
     PROVIDERS
         .iter()
@@ -113,7 +108,7 @@ pub fn default_model() -> Result<String, ModelError> {
 
 /// The names of the key variables that are set.
 pub fn keys_present() -> Vec<&'static str> {
-    key_variables().filter(|name| process_environment(name).is_some()).collect()
+    key_variables().filter(|name| variable(name).is_some()).collect()
 }
 
 /// Every variable that may hold a key.
@@ -237,14 +232,6 @@ impl Provider {
     pub fn is_free(&self, model: &str, url: &Url) -> bool {
         self.name == "ollama" && !model.ends_with("cloud") && url.host_str() != Some("ollama.com")
     }
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let address = host.parse::<IpAddr>().map(|address| address.to_canonical());
-    address.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
-        || host == "localhost"
-        || host.ends_with(".localhost")
 }
 
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! Keeps provider keys out of whatever is stored, shown or sent.
 
 use crate::Environment;
-use crate::provider::{self, process_environment};
+use crate::provider;
 
 /// The values of the keys in the environment.
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn of_process() -> Secrets {
-        Secrets::of(&process_environment)
+        Secrets::of(&offshoot_net::variable)
     }
 
     pub(crate) fn of(environment: Environment) -> Secrets {

@@ -23,7 +23,7 @@ pub enum Status {
 }
 
 /// The command that goes on from here. Holding the lock also holds off an interrupt.
-static WAY_ON: Mutex<Option<String>> = Mutex::new(None);
+static RESUME_HINT: Mutex<Option<String>> = Mutex::new(None);
 
 /// Prints the error, and says which status it calls for.
 pub fn report(error: &anyhow::Error) -> Status {
@@ -37,7 +37,7 @@ pub fn report(error: &anyhow::Error) -> Status {
     let status = if is_usage(error) { Status::Usage } else { Status::Failure };
     terminal::clear_live();
     terminal::error(&message);
-    print_way_on(WAY_ON.lock().as_deref());
+    print_resume_hint(RESUME_HINT.lock().as_deref());
     events::cut_short(&Update::Failed { status: status as u8, message: &message });
     status
 }
@@ -59,11 +59,11 @@ fn is_usage(error: &anyhow::Error) -> bool {
 }
 
 /// Names the command to suggest if the process fails or is interrupted.
-pub fn set_way_on(command: Option<String>) {
-    *WAY_ON.lock() = command;
+pub fn set_resume_hint(command: Option<String>) {
+    *RESUME_HINT.lock() = command;
 }
 
-fn print_way_on(command: Option<&str>) {
+fn print_resume_hint(command: Option<&str>) {
     if let Some(command) = command {
         terminal::say(&format!("Nothing is lost. To go on: {command}"));
     }
@@ -74,10 +74,10 @@ pub fn stop_on_interrupt() -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     thread::spawn(move || {
         signals.forever().next();
-        let way_on = WAY_ON.lock();
+        let resume_hint = RESUME_HINT.lock();
         terminal::freeze_live();
         terminal::say("Interrupted.");
-        print_way_on(way_on.as_deref());
+        print_resume_hint(resume_hint.as_deref());
         events::cut_short(&Update::Interrupted { status: Status::Interrupted as u8 });
         process::exit(Status::Interrupted as i32);
     });
@@ -86,6 +86,6 @@ pub fn stop_on_interrupt() -> io::Result<()> {
 
 /// Does `work` to its end before any interrupt is heeded.
 pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
-    let _held = WAY_ON.lock();
+    let _held = RESUME_HINT.lock();
     work()
 }

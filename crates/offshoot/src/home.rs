@@ -25,7 +25,7 @@ pub fn trim() -> Result<()> {
     let store = store()?;
     let limit = match env::var(LIMIT_VARIABLE).ok().filter(|limit| !limit.is_empty()) {
         Some(limit) => {
-            crate::args::bytes(&limit).map_err(|advice| anyhow!("{LIMIT_VARIABLE} is {limit:?}; {advice}"))?
+            crate::input::bytes(&limit).map_err(|advice| anyhow!("{LIMIT_VARIABLE} is {limit:?}; {advice}"))?
         }
         None => store.default_limit(),
     };

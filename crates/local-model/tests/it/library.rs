@@ -73,7 +73,7 @@ fn interrupted_download(change_weights: bool) -> usize {
         }
     });
     let library = toy::library(cache.path(), &server.url());
-    assert!(matches!(prepare(&library, NAME), Err(Error::Refused { status: 403, .. })));
+    assert!(matches!(prepare(&library, NAME), Err(Error::Hub(offshoot_local_model::HubError::Refused(_, 403)))));
     if change_weights {
         let negated: HashMap<_, _> = toy::weights(32).into_iter().map(|(name, t)| (name, t.neg().unwrap())).collect();
         candle_core::safetensors::save(&negated, folder.path().join("model.safetensors")).unwrap();

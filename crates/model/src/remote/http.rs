@@ -1,6 +1,5 @@
 //! One request and its reply, within limits on time and size.
 
-use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,24 +7,22 @@ use std::sync::{LazyLock, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use offshoot_net::root_cause;
 use regex::{Captures, Regex};
 use reqwest::Url;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::HeaderMap;
-use reqwest::redirect::Policy;
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::failure::{Cause, Failure};
 use crate::dialect::Decoder;
-use crate::provider::is_loopback;
 use crate::tuning::Tuning;
 
 /// Room for 128,000 tokens sent one to an event.
 const LARGEST_REPLY: NonZeroUsize = NonZeroUsize::new(64 << 20).unwrap();
 const LARGEST_ERROR: u64 = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-const MOST_REDIRECTS: usize = 5;
 
 pub(super) struct Transport {
     headers: HeaderMap,
@@ -97,26 +94,9 @@ impl Transport {
     }
 
     fn client_for(&self, url: &Url) -> reqwest::Result<Client> {
-        crate::prepare_tls();
-        let origin = url.origin();
-        let same_origin = Policy::custom(move |redirect| {
-            let follow = redirect.url().origin() == origin && redirect.previous().len() <= MOST_REDIRECTS;
-            if follow { redirect.follow() } else { redirect.stop() }
-        });
-        let mut builder = Client::builder()
-            .user_agent(concat!("offshoot/", env!("CARGO_PKG_VERSION")))
-            .default_headers(self.headers.clone())
-            .redirect(same_origin)
-            .connect_timeout(CONNECT_TIMEOUT)
-            // The blocking client applies this to each read.
-            .timeout(self.tuning.idle.min(self.tuning.deadline));
-        if is_loopback(url) {
-            builder = builder.no_proxy();
-        }
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        builder.build()
+        // The blocking client applies the timeout to each read.
+        let builder = offshoot_net::client_for(url).timeout(self.tuning.idle.min(self.tuning.deadline));
+        builder.default_headers(self.headers.clone()).connect_timeout(CONNECT_TIMEOUT).build()
     }
 
     fn receive(&self, mut body: BufReader<Response>, started: Instant, receiver: &mut Receiver) -> Result<(), Failure> {
@@ -265,8 +245,4 @@ fn refusal(response: Response) -> Failure {
 
 fn broken(message: String) -> Failure {
     Failure::new(Cause::Broken, message)
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }

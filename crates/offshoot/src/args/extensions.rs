@@ -9,7 +9,7 @@ use offshoot_engine::prompt::{PROMPTS, Prompt};
 use offshoot_engine::settings::Settings;
 
 use super::entry;
-use crate::config::read_text;
+use crate::input::read_text;
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Prompts and tools")]

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use offshoot_batch::input::{self, SAVE_AS_TEXT};
 use offshoot_engine::settings::MAX_ISSUE_BYTES;
 
-use crate::input::{self, SAVE_AS_TEXT};
-use crate::tracker;
+use crate::issue_source;
 use crate::ui::terminal;
 
 const TOO_LONG: &str = "the issue is longer than the limit of 1 MiB. Cut it down to what matters";
@@ -27,7 +27,7 @@ impl IssueArgs {
     pub fn read(&self) -> Result<String> {
         match (self.issue.as_deref().map(str::trim), &self.file) {
             (_, Some(file)) => IssueArgs::read_file(file),
-            (Some(issue), _) if issue == "-" || tracker::is_address(issue) => IssueArgs::read_file(issue.as_ref()),
+            (Some(issue), _) if issue == "-" || issue_source::is_address(issue) => IssueArgs::read_file(issue.as_ref()),
             (Some(issue), _) => {
                 refuse_a_mere_name(issue)?;
                 tidy(issue)
@@ -38,8 +38,8 @@ impl IssueArgs {
 
     /// Reads a file, standard input for `-`, or the issue at an address.
     pub fn read_file(path: &Path) -> Result<String> {
-        if let Some(address) = path.to_str().filter(|text| tracker::is_address(text) && !path.exists()) {
-            return tidy(&tracker::fetch(address)?);
+        if let Some(address) = path.to_str().filter(|text| issue_source::is_address(text) && !path.exists()) {
+            return tidy(&issue_source::fetch(address, terminal::say, terminal::warn)?);
         }
         let cannot_read = || format!("cannot read the issue from {}", path.display());
         let source: Box<dyn Read> = if path == Path::new("-") {

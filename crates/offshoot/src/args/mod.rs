@@ -19,11 +19,11 @@ use mcts::MctsArgs;
 pub use model::{ModelArgs, dollars, provider_of};
 use offshoot_engine::settings::{Coder, Selector, Settings, Strategy, Tests};
 use offshoot_engine::store::StoredRun;
-pub use sandbox::{SandboxArgs, bytes};
+pub use sandbox::SandboxArgs;
 use strum::VariantNames;
 
+use crate::home;
 use crate::ui::terminal;
-use crate::{batch, home};
 
 /// Everything that shapes a run of attempts.
 #[derive(Args, Clone, Default)]
@@ -185,7 +185,7 @@ impl WhichRun {
     pub fn find(&self, directory: &Path) -> Result<StoredRun> {
         let store = home::store()?;
         Ok(match &self.run {
-            Some(name) => batch::run_of_task(name.as_ref()).map_or_else(|| store.find(name), Ok)?,
+            Some(name) => offshoot_batch::run_of_task(name.as_ref()).map_or_else(|| store.find(name), Ok)?,
             None => store.latest(&repository(directory)?)?,
         })
     }

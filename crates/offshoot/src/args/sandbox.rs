@@ -6,6 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use offshoot_engine::settings::Settings;
 use offshoot_sandbox::Backend;
 
+use crate::input::bytes;
+
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Sandbox")]
 pub struct SandboxArgs {
@@ -58,16 +60,6 @@ impl SandboxArgs {
 
 fn backend() -> impl TypedValueParser<Value = Backend> {
     PossibleValuesParser::new(["overlay", "docker", "none"]).try_map(|name| name.parse::<Backend>())
-}
-
-pub fn bytes(size: &str) -> Result<u64, &'static str> {
-    let size = size.trim().to_uppercase();
-    let size = size.trim_end_matches(['B', 'I']);
-    let scaled = |(unit, shift): (char, u32)| {
-        Some(size.strip_suffix(unit)?.trim().parse::<f64>().ok()? * (1u64 << shift) as f64)
-    };
-    let bytes = [('M', 20), ('G', 30), ('T', 40)].into_iter().find_map(scaled).map(|bytes| bytes as u64);
-    bytes.filter(|&bytes| bytes >= 16 << 20).ok_or("give a size of 16M or more with its unit, such as 512M or 4G")
 }
 
 fn processors(number: &str) -> Result<f64, &'static str> {

@@ -3,11 +3,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use offshoot_batch::{Directory, Instance, Slurm, Summary};
 use regex::Regex;
 
 use crate::args::{RunArgs, dollars};
-use crate::batch::{self, Directory, Instance, Pool, Slurm, Summary};
+use crate::config;
 use crate::exit::{self, Status};
+use crate::ui::batch::{Table, print_summary};
 use crate::ui::terminal;
 
 /// A file of the wrong kind is malformed on every line.
@@ -54,49 +56,78 @@ pub struct Batch {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    slurm: Slurm,
+    slurm: SlurmArgs,
     #[command(flatten)]
     run: RunArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Slurm")]
+struct SlurmArgs {
+    /// Run as a Slurm job array. The nodes must see this program and DIR at the same paths
+    #[arg(long)]
+    slurm: bool,
+    /// How many array tasks share the instances
+    #[arg(long, value_name = "N", default_value_t = 8, requires = "slurm", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    shards: u16,
+    /// An option for sbatch, such as --sbatch=--mem=32G; may be repeated
+    #[arg(long, value_name = "OPTION", requires = "slurm", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+    /// The directory of shard plans that this process is to work from
+    #[arg(long, hide = true)]
+    shard_of: Option<PathBuf>,
 }
 
 impl Batch {
     pub fn run(self, directory: &Path) -> Result<Status> {
         exit::stop_on_interrupt()?;
-        let template = batch::template(self.run.settings(directory)?, self.total_budget.is_some())?;
-        let mut pool = Pool {
+        let mut batch = offshoot_batch::Batch {
             directory: Directory::at(&self.output)?,
             store: "store".into(),
-            template,
+            template: self.run.settings(directory)?,
             workers: self.workers.into(),
             total_budget: self.total_budget,
             remove_images: self.remove_images,
         };
-        if let Some(plan) = &self.slurm.shard_of {
-            return batch::work_on_shard(plan, pool).map(|()| Status::Success);
+        batch.check()?;
+        if offshoot_batch::reaches_network(&batch.template) {
+            terminal::warn("commands can reach the network, where the real fixes are. The results record that.");
         }
-        let loaded = batch::load(&self.instances, &self.split)?;
+        if let Some(plans) = &self.slurm.shard_of {
+            return offshoot_batch::work_on_shard(plans, batch, Table::new).map(|()| Status::Success);
+        }
+        let loaded = offshoot_batch::load(&self.instances, &self.split)?;
         for malformed in loaded.malformed.iter().take(MOST_WARNINGS) {
             terminal::warn(&format!("{} is skipped: {}", malformed.place, malformed.problem));
         }
         if let Some(more @ 1..) = loaded.malformed.len().checked_sub(MOST_WARNINGS) {
             terminal::warn(&format!("{more} more are skipped; summary.json will list them"));
         }
-        pool.template.sandbox.hidden = batch::secrets(&self.instances, &pool.directory, &loaded.instances);
+        batch.hide_answers(&self.instances, &loaded.instances);
         let instances = self.select(loaded.instances)?;
-        let _lock = pool.directory.lock()?;
-        let mut ledger = pool.directory.ledger(&instances)?;
-        pool.check_model(&instances, &ledger)?;
-        exit::set_way_on(Some("run the same command again".into()));
-        match self.slurm.slurm {
-            true => self.slurm.run(&pool, &instances, &mut ledger)?,
-            false => pool.run_and_publish(&instances, &mut ledger)?,
+        let _lock = batch.directory.lock()?;
+        let mut results = batch.results(&instances)?;
+        exit::set_resume_hint(Some("run the same command again".into()));
+        let table = Table::new(&instances, &results);
+        if self.slurm.slurm {
+            let (shards, arguments) = (self.slurm.shards.into(), config::settled_arguments().to_vec());
+            let slurm = Slurm { shards, options: self.slurm.sbatch, arguments, guard_submission };
+            slurm.run(&batch, &instances, &mut results, &table)?;
+        } else {
+            batch.run(&instances, &mut results, &table)?;
         }
-        let summary = Summary::of(&ledger, &instances, loaded.malformed);
-        summary.publish(&pool.directory)?;
+        drop(table);
+        let summary = Summary::of(&results, &instances, loaded.malformed);
+        print_summary(&summary, &batch.directory);
+        summary.save(&batch.directory)?;
         if self.json {
             terminal::print_json(&summary)?;
         }
-        Ok(summary.status())
+        Ok(match summary.finished == summary.tasks {
+            true if summary.malformed.is_empty() => Status::Success,
+            false if !summary.only_lacked_money() => Status::Failure,
+            _ => Status::NoGoodPatch,
+        })
     }
 
     fn select(&self, mut instances: Vec<Instance>) -> Result<Vec<Instance>> {
@@ -118,6 +149,12 @@ impl Batch {
         ensure!(!selected.is_empty(), "none of the {total} instances is selected. Check --filter and --slice");
         Ok(selected)
     }
+}
+
+fn guard_submission(submit: &dyn Fn() -> Result<String>) -> Result<String> {
+    let job = exit::uninterrupted(submit)?;
+    exit::set_resume_hint(Some(format!("run the same command again. Job {job} goes on; `scancel {job}` stops it")));
+    Ok(job)
 }
 
 fn slice(text: &str) -> Result<Range<usize>, &'static str> {

@@ -1,6 +1,6 @@
 //! One file a command.
 
-pub mod apply;
+mod apply;
 mod batch;
 mod candidate;
 mod code;
@@ -11,6 +11,7 @@ mod doctor;
 mod eval;
 mod export;
 mod gc;
+mod lifecycle;
 mod report;
 mod resume;
 mod retry;
@@ -42,10 +43,10 @@ pub struct Cli {
     /// The repository, or any directory in it
     #[arg(short = 'C', long = "dir", value_name = "DIR", default_value = ".", global = true)]
     #[arg(value_parser = PathBufValueParser::new().try_map(existing))]
-    pub directory: PathBuf,
+    directory: PathBuf,
     /// Take no setting from a file or an OFFSHOOT_ variable
     #[arg(long, global = true)]
-    pub no_config: bool,
+    no_config: bool,
     #[command(subcommand)]
     command: Command,
 }

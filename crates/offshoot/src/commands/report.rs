@@ -2,9 +2,9 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use offshoot_batch::{Directory, run_of_task};
 
 use crate::args::WhichRun;
-use crate::batch::{Directory, run_of_task};
 use crate::exit::Status;
 use crate::report::{self, RunPage};
 use crate::ui::terminal;

@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::Args;
 use offshoot_engine::settings::Settings;
 
+use super::lifecycle;
 use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun};
-use crate::drive;
 use crate::exit::Status;
 
 /// Finish a run that was interrupted, or that a provider's failure stopped
@@ -33,7 +33,7 @@ impl Resume {
         let stored = self.which.find(directory)?;
         let tree = stored.database()?.outline()?;
         if tree.verdict.is_some() {
-            return drive::hand_over(&stored, &tree, &self.output);
+            return lifecycle::hand_over(&stored, &tree, &self.output);
         }
         drop(tree);
         let adjust = |settings: &mut Settings| {
@@ -41,6 +41,6 @@ impl Resume {
             self.model.apply(settings);
             self.mcp.apply(settings);
         };
-        drive::finish(drive::reopen(&stored, adjust, &self.output)?, &self.output)
+        lifecycle::finish(lifecycle::reopen(&stored, adjust, &self.output)?, &self.output)
     }
 }

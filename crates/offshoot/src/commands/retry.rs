@@ -6,8 +6,8 @@ use offshoot_engine::retry::Request;
 use offshoot_engine::settings::{Selector, Settings};
 use offshoot_engine::tree::{BranchPoint, Event};
 
+use super::lifecycle;
 use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun, one_of};
-use crate::drive;
 use crate::exit::Status;
 
 /// Add attempts to a finished run, from a step and with a hint, then choose again
@@ -55,9 +55,9 @@ impl Retry {
             self.model.apply(settings);
             self.mcp.apply(settings);
         };
-        let run = drive::reopen(&stored, adjust, &self.output)?;
+        let run = lifecycle::reopen(&stored, adjust, &self.output)?;
         let request = Request { from: self.from, hint: self.hint, attempts: self.attempts };
         run.record(Event::Retried(request.moves(&run)?))?;
-        drive::finish(run, &self.output)
+        lifecycle::finish(run, &self.output)
     }
 }

@@ -2,14 +2,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use offshoot_batch::input;
+use offshoot_batch::pools::{self, Task};
 use offshoot_engine::select::{self, Submission};
 use offshoot_engine::settings::{MAX_ATTEMPTS, Settings};
 use offshoot_engine::text;
 
+use super::lifecycle;
 use crate::args::{self, CheckArgs, IssueArgs, McpArgs, ModelArgs, OutputArgs, PromptArgs, SandboxArgs};
 use crate::exit::Status;
-use crate::pools::{self, Task};
-use crate::{drive, input};
 
 const LARGEST_FILE: u64 = 256 << 20;
 
@@ -87,9 +88,9 @@ impl Select {
         ensure!(from_stdin <= 1, "standard input can be read only once. Put all but one of the inputs in files");
         let (submissions, their_issue) = self.read_patches()?;
         let issue = self.file.as_deref().map(IssueArgs::read_file).transpose()?.unwrap_or(their_issue);
-        let run = drive::create_for_choosing(self.choosing.settings(&repository, issue)?, &self.output)?;
+        let run = lifecycle::create_for_choosing(self.choosing.settings(&repository, issue)?, &self.output)?;
         select::submit(&run, &submissions)?;
-        drive::finish(run, &self.output)
+        lifecycle::finish(run, &self.output)
     }
 
     /// The patches, and the issue if a candidates file has it.

@@ -3,8 +3,8 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Args;
 
+use super::lifecycle;
 use crate::args::{self, IssueArgs, OutputArgs, RunArgs};
-use crate::drive;
 use crate::exit::Status;
 
 /// Make several attempts at an issue, and print the best patch
@@ -30,6 +30,6 @@ impl Solve {
         let issue = self.issue.read()?;
         let mut settings = self.run.settings(&repository)?;
         settings.issue = issue;
-        drive::finish(drive::create(settings, &self.output)?, &self.output)
+        lifecycle::finish(lifecycle::create(settings, &self.output)?, &self.output)
     }
 }

@@ -13,14 +13,12 @@ use std::sync::OnceLock;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail};
+use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{CommandFactory, FromArgMatches, Parser};
 pub use keys::{Key, Shape};
 use offshoot_engine::settings::Selector;
-pub use sources::read_text;
 
 use crate::args::{self, provider_of};
-use crate::commands::Cli;
 use crate::ui::terminal;
 
 static SETTLED_ARGUMENTS: OnceLock<Vec<OsString>> = OnceLock::new();
@@ -60,7 +58,7 @@ pub struct Configuration {
 }
 
 /// The command, with what the configuration adds to its flags.
-pub fn read_command_line() -> Result<(Cli, Configuration)> {
+pub fn read_command_line<Cli: Parser>() -> Result<(Cli, Configuration)> {
     let mut arguments: Vec<OsString> = env::args_os().collect();
     let mut definition = Cli::command();
     let matches = definition.try_get_matches_from_mut(&arguments).map_err(|error| with_tip(error, &arguments))?;
@@ -73,8 +71,8 @@ pub fn read_command_line() -> Result<(Cli, Configuration)> {
 
     let flags = sources::of_flags(command, own_matches)?;
     let mut configuration = Configuration::default();
-    if !cli.no_config {
-        configuration.load(scope, &cli.directory)?;
+    if !matches.get_flag("no_config") {
+        configuration.load(scope, matches.get_one::<PathBuf>("directory").context("name a directory")?)?;
         configuration.settings.retain(|setting| scope.takes(setting.key) && setting.key.flag_of(command).is_some());
     }
     configuration.add(flags);

@@ -1,28 +1,24 @@
 //! Reads files, variables and flags as layers of settings.
 
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::{self, Path, PathBuf};
-use std::{env, fmt};
+use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
-use encoding_rs::UTF_8;
 use etcetera::BaseStrategy;
 use offshoot_engine::text;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{Key, Shape};
 use super::{Layer, Origin, Setting};
-use crate::input;
+use crate::input::read_text;
 use crate::ui::terminal;
 
 const PROJECT_FILE: &str = "offshoot.toml";
 const FILE_VARIABLE: &str = "OFFSHOOT_CONFIG";
 /// In the user's file, `[repository."PATH"]` holds settings for that repository alone.
 const REPOSITORY_TABLE: &str = "repository";
-const LARGEST_FILE: usize = 64 << 10;
 
 /// Where the user's file is or would be, if there is a home directory.
 pub fn user_file() -> Result<Option<PathBuf>> {
@@ -43,16 +39,6 @@ fn in_any_case(directory: &Path, name: &str) -> PathBuf {
     // Lower case sorts last, so the exact name wins.
     let found = entries.filter(|entry| entry.file_name().eq_ignore_ascii_case(name)).map(|entry| entry.path()).max();
     found.unwrap_or_else(|| directory.join(name))
-}
-
-/// A small text file, however an editor saved it.
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() <= LARGEST_FILE, "{} is larger than the limit of 64 KiB. Cut it down", path.display());
-    let text = input::decode(&bytes, UTF_8).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.replace("\r\n", "\n"))
 }
 
 /// The user's settings for all repositories, and those for this one.

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use offshoot_batch::{Directory, Record, StoredTask};
 use offshoot_engine::store::Summary;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
 
 use super::RunPage;
-use crate::batch::{Directory, Record, Task};
 use crate::ui::terminal;
 
 #[derive(Serialize)]
@@ -27,7 +27,7 @@ pub fn write_batch(batch: &Directory, index: &Path) -> Result<()> {
     let name = |part: Option<&std::ffi::OsStr>| Some(part?.to_str()?.to_owned());
     let (file, stem) = name(index.file_name()).zip(name(index.file_stem())).context("-o needs a file's name")?;
     let pages = format!("{stem}-tasks");
-    let row = |Task { id, record, run }| {
+    let row = |StoredTask { id, record, run }| {
         let page = run.and_then(|run| {
             RunPage::of(&run).inspect_err(|error| terminal::warn(&format!("{id} gets no page: {error}"))).ok()
         });

@@ -5,7 +5,7 @@ use offshoot_engine::text;
 use offshoot_engine::tree::Tree;
 
 use super::{summary, terminal, words};
-use crate::tracker;
+use crate::issue_source;
 
 /// The width that git's tools expect of a message.
 const MESSAGE_WIDTH: usize = 72;
@@ -41,7 +41,7 @@ pub fn of(
         textwrap::Options::new(MESSAGE_WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     let body = [whole_subject, said, Some(checked), disputed].into_iter().flatten().filter(|part| !part.is_empty());
     let body: String = body.map(|part| textwrap::fill(&part, &options) + "\n\n").collect();
-    let source = tracker::source_of(&tree.settings.issue).map(|address| format!("Issue: {address}\n"));
+    let source = issue_source::source_of(&tree.settings.issue).map(|address| format!("Issue: {address}\n"));
     let message = format!("{short_subject}\n\n{body}{}Offshoot-Run: {}\n", source.unwrap_or_default(), outcome.run);
     // `git log` sends a message to the terminal as it is.
     terminal::defuse(&message).into_owned()

@@ -1,5 +1,6 @@
 //! What people and programs see.
 
+pub mod batch;
 mod board;
 pub mod commit_message;
 pub mod details;
@@ -8,6 +9,7 @@ pub mod events;
 mod fields;
 pub mod line;
 pub mod progress;
+pub mod scores;
 pub mod summary;
 pub mod terminal;
 pub mod words;

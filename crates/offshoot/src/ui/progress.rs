@@ -1,5 +1,6 @@
 //! Shows a run as it goes: live in a terminal, in plain lines elsewhere, and as events to a program.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,11 +15,11 @@ use super::fields::Fields;
 use super::line::{GOOD, Line};
 use super::terminal::{self, Screen};
 use super::words;
-use crate::args::OutputArgs;
 
-pub fn observer(output: &OutputArgs) -> Result<Observer> {
-    events::open(output.events.as_deref())?;
-    let shares_the_terminal = output.streams_to_stdout() && Screen::of_stdout().is_some();
+/// `events_file` is where `--events` go.
+pub fn observer(events_file: Option<&Path>) -> Result<Observer> {
+    events::open(events_file)?;
+    let shares_the_terminal = events_file == Some(Path::new("-")) && Screen::of_stdout().is_some();
     let board = (terminal::can_be_live() && !shares_the_terminal).then(|| Arc::new(Mutex::new(Board::new())));
     if let Some(board) = board.clone() {
         terminal::start_live(Box::new(move |screen| board.lock().paint(screen)));

@@ -5,8 +5,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
+use super::lifecycle;
 use crate::args::{OutputArgs, RunArgs};
-use crate::drive;
 use crate::exit::Status;
 use crate::ui::terminal;
 
@@ -59,10 +59,10 @@ impl Demo {
         let mut settings = self.run.settings(&project)?;
         settings.issue = ISSUE.into();
         terminal::say(&format!("Project: {}\nIssue: {ISSUE}", project.display()));
-        let run = drive::create(settings, &self.output)?;
+        let run = lifecycle::create(settings, &self.output)?;
         // From here the run refers to the project, which `apply`, `retry` and `resume` will need.
         _ = scratch.keep();
-        drive::finish(run, &self.output)
+        lifecycle::finish(run, &self.output)
     }
 }
 

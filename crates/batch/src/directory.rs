@@ -16,15 +16,14 @@ use offshoot_engine::store::{StoreError, StoredRun};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::instance::Instance;
-use super::ledger::Ledger;
-use super::record::Record;
+use crate::instance::Instance;
+use crate::record::Record;
 
 #[derive(Clone)]
 pub struct Directory(PathBuf);
 
 /// What the directory holds of one task.
-pub struct Task {
+pub struct StoredTask {
     pub id: String,
     pub record: Option<Record>,
     pub run: Option<StoredRun>,
@@ -68,25 +67,20 @@ impl Directory {
         Ok(file)
     }
 
-    /// Every result in the directory, with those of `instances` brought up to date.
-    pub fn ledger(&self, instances: &[Instance]) -> Result<Ledger> {
+    /// The result of every task, as it was last saved.
+    pub(crate) fn saved_records(&self) -> Result<impl Iterator<Item = Record>> {
         let tasks = fs::read_dir(self.0.join("tasks")).with_context(|| format!("cannot read {}", self.0.display()))?;
-        let mut ledger = Ledger::of(tasks.flatten().filter_map(|task| read_json(&task.path().join("result.json"))));
-        for instance in instances {
-            ledger.remove(&instance.instance_id);
-            self.record(instance).into_iter().for_each(|record| ledger.insert(record));
-        }
-        Ok(ledger)
+        Ok(tasks.flatten().filter_map(|task| read_json(&task.path().join("result.json"))))
     }
 
     /// Every task that was started, by id, for a reader that does not have the instances.
-    pub fn tasks(&self) -> Result<Vec<Task>> {
+    pub fn tasks(&self) -> Result<Vec<StoredTask>> {
         let entries = fs::read_dir(self.0.join("tasks"))
             .with_context(|| format!("{} is not the output directory of a batch", self.0.display()))?;
         let directories = entries.flatten().filter(|entry| entry.path().is_dir());
         let mut ids: Vec<_> = directories.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         ids.sort();
-        let task = |id: String| Task {
+        let task = |id: String| StoredTask {
             record: read_json(&self.task(&id).join("result.json")),
             run: self.noted_run(&id).map(|(run, _)| run),
             id,

@@ -6,29 +6,35 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use super::directory::{self, Directory};
-use super::instance::Instance;
-use super::record::Record;
+use crate::directory::{self, Directory};
+use crate::instance::Instance;
+use crate::record::Record;
 
-pub struct Ledger {
+pub struct Results {
     records: BTreeMap<String, Record>,
     is_published: bool,
     next_publication: Instant,
 }
 
-impl Ledger {
-    pub fn of(records: impl IntoIterator<Item = Record>) -> Ledger {
+impl Results {
+    pub fn of(records: impl IntoIterator<Item = Record>) -> Results {
         let records = records.into_iter().map(|record| (record.instance_id.clone(), record)).collect();
-        Ledger { records, is_published: false, next_publication: Instant::now() }
+        Results { records, is_published: false, next_publication: Instant::now() }
+    }
+
+    /// Every result in the directory, with those of `instances` brought up to date.
+    pub fn load(directory: &Directory, instances: &[Instance]) -> Result<Results> {
+        let mut results = Results::of(directory.saved_records()?);
+        for instance in instances {
+            results.records.remove(&instance.instance_id);
+            directory.record(instance).into_iter().for_each(|record| results.insert(record));
+        }
+        Ok(results)
     }
 
     pub fn insert(&mut self, record: Record) {
         self.records.insert(record.instance_id.clone(), record);
         self.is_published = false;
-    }
-
-    pub fn remove(&mut self, id: &str) {
-        self.records.remove(id);
     }
 
     pub fn get(&self, instance: &Instance) -> Option<&Record> {
@@ -37,6 +43,11 @@ impl Ledger {
 
     pub fn is_finished(&self, instance: &Instance) -> bool {
         self.get(instance).is_some_and(|record| record.finished)
+    }
+
+    /// The results of those of `instances` that are finished.
+    pub fn finished<'a>(&'a self, instances: &'a [Instance]) -> impl Iterator<Item = &'a Record> {
+        instances.iter().filter_map(|instance| self.get(instance)).filter(|record| record.finished)
     }
 
     pub fn spent<'a>(&self, instances: impl IntoIterator<Item = &'a Instance>) -> f64 {

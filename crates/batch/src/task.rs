@@ -8,9 +8,9 @@ use offshoot_engine::tree::Event;
 use offshoot_engine::{Error, Observer, Run, retry};
 use offshoot_model::{Budget, ErrorKind};
 
-use super::instance::Instance;
-use super::pool::Pool;
-use super::record::{self, Failure, FailureKind, Record};
+use crate::instance::Instance;
+use crate::plan::Batch;
+use crate::record::{self, Failure, FailureKind, Record};
 
 pub struct Ended {
     pub record: Record,
@@ -18,15 +18,15 @@ pub struct Ended {
     pub halts_batch: bool,
 }
 
-pub fn work(pool: &Pool, instance: &Instance, budget: Option<&Arc<Budget>>, observer: Observer) -> Ended {
-    let lock = pool.directory.lock_task(&instance.instance_id);
-    if let Some(record) = pool.directory.saved_record(instance).filter(|record| record.finished) {
+pub fn work(batch: &Batch, instance: &Instance, budget: Option<&Arc<Budget>>, observer: Observer) -> Ended {
+    let lock = batch.directory.lock_task(&instance.instance_id);
+    if let Some(record) = batch.directory.saved_record(instance).filter(|record| record.finished) {
         return Ended { record, halts_batch: false };
     }
     let mut record = Record::unstarted(instance);
-    record.model = record::model_name(&pool.template);
+    record.model = record::model_name(&batch.template);
     let solved = match lock {
-        Ok(_) => solve(pool, instance, budget, observer, &mut record),
+        Ok(_) => solve(batch, instance, budget, observer, &mut record),
         Err(ref error) => Err(anyhow::anyhow!("{error}")),
     };
     let engine_error = solved.as_ref().err().and_then(|error| error.downcast_ref::<Error>());
@@ -34,24 +34,24 @@ pub fn work(pool: &Pool, instance: &Instance, budget: Option<&Arc<Budget>>, obse
     let kind = engine_error.map_or(FailureKind::Store, kind_of);
     record.failure = solved.err().map(|error| Failure::new(kind, &error.to_string())).or(record.failure);
     // The run holds everything that the result does, so nothing is lost if this fails.
-    let _ = pool.directory.save_record(&record);
+    let _ = batch.directory.save_record(&record);
     Ended { record, halts_batch }
 }
 
 fn solve(
-    pool: &Pool,
+    batch: &Batch,
     instance: &Instance,
     budget: Option<&Arc<Budget>>,
     observer: Observer,
     record: &mut Record,
 ) -> anyhow::Result<()> {
-    *record = pool.directory.record(instance).unwrap_or_else(|| record.clone());
+    *record = batch.directory.record(instance).unwrap_or_else(|| record.clone());
     if record.finished {
         return Ok(());
     }
-    let run = open(pool, instance, observer)?;
+    let run = open(batch, instance, observer)?;
     // Before anything is spent: a run that nothing points to could not be resumed.
-    pool.directory.save_run(instance, &run.stored)?;
+    batch.directory.save_run(instance, &run.stored)?;
     budget.into_iter().for_each(|budget| run.budget.draw_on(Arc::clone(budget)));
     let end = record::cut_short(&run.tree()).map(|(end, _)| end);
     if end.is_some() {
@@ -68,9 +68,9 @@ fn solve(
     Ok(solved?)
 }
 
-fn open(pool: &Pool, instance: &Instance, mut observer: Observer) -> offshoot_engine::Result<Arc<Run>> {
-    let settings = settings(&pool.template, instance);
-    if let Some(stored) = pool.directory.run(instance) {
+fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_engine::Result<Arc<Run>> {
+    let settings = settings(&batch.template, instance);
+    if let Some(stored) = batch.directory.run(instance) {
         if is_worth_resuming(&stored)? {
             let store = Store::new(stored.dir.ancestors().nth(2).unwrap_or(&stored.dir));
             let adjust = |old: &mut Settings| {
@@ -85,12 +85,12 @@ fn open(pool: &Pool, instance: &Instance, mut observer: Observer) -> offshoot_en
         let _ = stored.delete();
     }
     // Noted at its first event too, so that a kill while the image is copied leaves nothing that is never removed.
-    let mut first = Some((pool.directory.clone(), instance.clone()));
+    let mut first = Some((batch.directory.clone(), instance.clone()));
     let noting: Observer = Box::new(move |run, event, tree| {
         first.take().inspect(|(directory, instance)| drop(directory.save_run(instance, run)));
         observer(run, event, tree);
     });
-    Run::create(&Store::new(pool.directory.path().join(&pool.store)), settings, noting)
+    Run::create(&Store::new(batch.directory.path().join(&batch.store)), settings, noting)
 }
 
 /// A run that has spent nothing starts again instead, so that corrected flags apply to it.

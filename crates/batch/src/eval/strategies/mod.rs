@@ -4,16 +4,14 @@ mod plot;
 mod recording;
 mod simulation;
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, ensure};
-use clap::Args;
+use anyhow::{Result, ensure};
 use offshoot_engine::settings::{Selector, Settings, Strategy};
+pub use plot::svg;
 use rayon::prelude::*;
 use serde::Serialize;
 use simulation::{Simulated, Simulation};
 
-use super::choices::Chooser;
+use super::choices::Experiment;
 use super::score::Labels;
 use crate::pools::Task;
 
@@ -23,48 +21,31 @@ const CONTENDERS: [(Strategy, &[Selector]); 3] = [
     (Strategy::Replay, &[Selector::Vote]),
     (Strategy::Auto, &[Selector::Evidence]),
 ];
-const CAVEAT: &str = "\
-A simulation: each new edit is the next patch of the pool, and costs what the recorded run did. It cannot show how
-good a real model's branches are, and one model agrees with itself more than the pool's systems do.";
-
-#[derive(Args)]
-#[command(next_help_heading = "Strategies")]
-pub struct StrategyArgs {
-    /// Score strategies too, with token counts from these recorded runs (JSON Lines: `instance_id`, `steps`, `patch`)
-    #[arg(long, value_name = "FILE")]
-    runs: Option<PathBuf>,
-    /// How many random orders of each pool to average over
-    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=10_000))]
-    orders: u64,
-    /// Draw resolve rate against cost in this file
-    #[arg(long, value_name = "FILE", requires = "runs")]
-    svg: Option<PathBuf>,
-}
 
 #[derive(Clone, Serialize)]
 pub struct Point {
-    strategy: Strategy,
-    selector: Selector,
+    pub strategy: Strategy,
+    pub selector: Selector,
     /// The value of `-n`.
-    allowed: usize,
+    pub allowed: usize,
     /// The mean number that was made.
-    attempts: f64,
-    resolved: f64,
+    pub attempts: f64,
+    pub resolved: f64,
     /// As a share of what `sample` is billed at the largest `-n`.
-    cost: f64,
+    pub cost: f64,
 }
 
-impl StrategyArgs {
+impl Experiment<'_> {
     /// No points unless recorded runs were given.
-    pub fn score(&self, chooser: &Chooser, tasks: &[Task], labels: &[Labels]) -> Result<Vec<Point>> {
-        let Some(path) = &self.runs else { return Ok(Vec::new()) };
+    pub(super) fn score_strategies(&self, tasks: &[Task], labels: &[Labels]) -> Result<Vec<Point>> {
+        let Some(path) = self.recordings else { return Ok(Vec::new()) };
         let recordings = recording::read(path)?;
         let labelled = tasks.iter().zip(labels);
         let recorded: Vec<_> =
             labelled.filter_map(|(task, labels)| Some((task, labels, recordings.get(&task.instance_id)?))).collect();
         ensure!(!recorded.is_empty(), "{} has a run of none of the pools' tasks. Check its ids", path.display());
         let of_task = |&(task, labels, recording): &(&Task, &Labels, _)| {
-            self.points(&Simulation::new(chooser.candidates(task)?, recording), task, labels)
+            self.points(&Simulation::new(self.candidates(task)?, recording), task, labels)
         };
         let points = mean(&recorded.par_iter().map(of_task).collect::<Result<Vec<_>>>()?);
         let baseline = points
@@ -72,9 +53,7 @@ impl StrategyArgs {
             .filter(|it| it.strategy == Strategy::Sample)
             .map(|it| it.cost)
             .fold(f64::MIN_POSITIVE, f64::max);
-        let points: Vec<_> = points.into_iter().map(|point| Point { cost: point.cost / baseline, ..point }).collect();
-        self.svg.iter().try_for_each(|path| draw(path, &points))?;
-        Ok(points)
+        Ok(points.into_iter().map(|point| Point { cost: point.cost / baseline, ..point }).collect())
     }
 
     /// One task's points, as means over the orders. Every strategy meets the same orders.
@@ -109,25 +88,4 @@ fn mean(lists: &[Vec<Point>]) -> Vec<Point> {
         ..*point
     };
     lists[0].iter().enumerate().map(averaged).collect()
-}
-
-fn draw(path: &Path, points: &[Point]) -> Result<()> {
-    std::fs::write(path, plot::svg(points)?).with_context(|| format!("cannot write {}", path.display()))
-}
-
-pub fn table(points: &[Point]) -> String {
-    let row = |point: &Point| {
-        let Point { strategy, selector, allowed, attempts, resolved, cost } = point;
-        format!(
-            "{strategy:<10}{selector:<10}{allowed:>4}{attempts:>10.2}{:>9.1}%{:>7.1}%\n",
-            resolved * 100.0,
-            cost * 100.0
-        )
-    };
-    let rows: String = points.iter().map(row).collect();
-    if rows.is_empty() {
-        rows
-    } else {
-        format!("\nstrategy  selector    -n  attempts  resolved    cost\n{rows}\n{CAVEAT}\n")
-    }
 }

@@ -1,11 +1,10 @@
-//! Fetches a data set's files from the Hugging Face hub.
+//! Takes the name of a data set on the Hugging Face hub, and gives the files of one split.
 
 use std::fs::File;
 use std::io::Seek;
 
-use anyhow::{Context, Result, bail, ensure};
-use reqwest::StatusCode;
-use reqwest::blocking::{Client, Response};
+use anyhow::{Context, Result, ensure};
+use offshoot_net::Hub;
 use serde::Deserialize;
 
 /// In order of preference, for a data set that has its rows in several formats.
@@ -34,41 +33,20 @@ pub fn is_dataset_name(text: &str) -> bool {
 
 /// The files of one split. They hold the answers, so they are given no name on disk.
 pub fn download(dataset: &str, split: &str) -> Result<Vec<(String, File)>> {
-    let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned());
-    let endpoint = endpoint.trim_end_matches('/');
-    offshoot_model::prepare_tls();
-    let client = Client::builder().build()?;
-    let listing: Dataset = get(&client, &format!("{endpoint}/api/datasets/{dataset}"))
-        .and_then(|response| Ok(response.json()?))
-        .with_context(|| format!("{dataset} is not a file here, and cannot be fetched as a data set"))?;
+    let hub = Hub::from_env();
+    let list = || anyhow::Ok(hub.get(&format!("api/datasets/{dataset}"), 0)?.json::<Dataset>()?);
+    let listing =
+        list().with_context(|| format!("{dataset} is not a file here, and cannot be fetched as a data set"))?;
     let all: Vec<&str> = listing.siblings.iter().map(|sibling| sibling.rfilename.as_str()).collect();
     let names = files_of_split(&all, split);
     ensure!(!names.is_empty(), "{dataset} has no split `{split}`: choose one with --split (files: {})", all.join(", "));
     let fetch = |name: &str| {
         let mut file = tempfile::tempfile()?;
-        get(&client, &format!("{endpoint}/datasets/{dataset}/resolve/{}/{name}", listing.sha))?.copy_to(&mut file)?;
+        hub.get(&format!("datasets/{dataset}/resolve/{}/{name}", listing.sha), 0)?.copy_to(&mut file)?;
         file.rewind()?;
         anyhow::Ok((name.to_owned(), file))
     };
     names.into_iter().map(|name| fetch(name).with_context(|| format!("cannot download {name} of {dataset}"))).collect()
-}
-
-fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-fn get(client: &Client, url: &str) -> Result<Response> {
-    let mut request = client.get(url);
-    if let Some(token) = variable("HF_TOKEN") {
-        request = request.bearer_auth(token);
-    }
-    let response = request.send()?;
-    match response.status() {
-        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => {
-            bail!("{url} answered {status}: check the name, and set HF_TOKEN if the data set is private or gated")
-        }
-        _ => Ok(response.error_for_status()?),
-    }
 }
 
 /// By the hub's conventions: `data/test-00000-of-00002.parquet`, `test.jsonl` or `default/test/0000.parquet`.

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use offshoot_batch::{Directory, Instance, Record, Results, Summary};
 use offshoot_engine::tree::Event;
 use offshoot_engine::{Observer, text};
 use offshoot_model::Usage;
 use parking_lot::Mutex;
 
-use super::instance::Instance;
-use super::ledger::Ledger;
-use super::record::Record;
-use crate::ui::line::{self, BAD, BOLD, DIM, DOUBT, GOOD, Line};
-use crate::ui::terminal::{self, Screen};
-use crate::ui::words;
+use super::line::{self, BAD, BOLD, DIM, DOUBT, GOOD, Line};
+use super::terminal::{self, Screen};
+use super::words;
 
 /// The totals, the headings, the count of rows left out, and the cursor's own line.
 const OTHER_LINES: usize = 4;
@@ -40,8 +38,8 @@ struct Row {
 }
 
 impl Table {
-    pub fn new(instances: &[Instance], ledger: &Ledger) -> Table {
-        let finished: Vec<_> = instances.iter().filter_map(|it| ledger.get(it)).filter(|it| it.finished).collect();
+    pub fn new(instances: &[Instance], results: &Results) -> Table {
+        let finished: Vec<_> = results.finished(instances).collect();
         let (total, of_finished) = (instances.len(), finished.iter().map(|record| record.usage).sum());
         if !finished.is_empty() {
             terminal::say(&format!("Already finished: {} of {}.", finished.len(), text::count(total, "task")));
@@ -54,14 +52,10 @@ impl Table {
         }
         Table(progress)
     }
+}
 
-    /// The mean cost of a finished task, or nothing before there is one.
-    pub fn usual_cost(&self) -> f64 {
-        let progress = self.0.lock();
-        progress.of_finished.cost_usd.unwrap_or_default() / progress.finished.max(1) as f64
-    }
-
-    pub fn start(&self, instance: &Instance) -> Observer {
+impl offshoot_batch::Progress for Table {
+    fn started(&self, instance: &Instance) -> Observer {
         let (progress, id) = (Arc::clone(&self.0), instance.instance_id.clone());
         let row =
             Row { started: Instant::now(), attempts: 0, steps: 0, usage: Usage::default(), action: String::new() };
@@ -78,7 +72,7 @@ impl Table {
         })
     }
 
-    pub fn end(&self, record: &Record) {
+    fn ended(&self, record: &Record) {
         let (style, result) = match (&record.failure, record.why_empty()) {
             (Some(failure), _) => (BAD, format!("failed: {}", failure.message)),
             (None, Some(reason)) => (DOUBT, format!("no patch: {reason}")),
@@ -94,6 +88,29 @@ impl Table {
         let first = heading.then(lines.next().unwrap_or_default());
         terminal::say_lines(&[first].into_iter().chain(lines).collect::<Vec<_>>());
     }
+
+    fn say(&self, message: &str) {
+        terminal::say(message);
+    }
+
+    fn warn(&self, message: &str) {
+        terminal::warn(message);
+    }
+}
+
+/// Says what the batch came to, and where its predictions are.
+pub fn print_summary(summary: &Summary, directory: &Directory) {
+    let Summary { finished, with_patch, grading_id, .. } = summary;
+    let (tasks, cost) = (text::count(summary.tasks, "task"), words::cost(summary.usage.cost_usd));
+    let mut lines = vec![format!("\n{finished} of {tasks} finished, {with_patch} with a patch. Cost: {cost}.")];
+    lines.extend(summary.empty.iter().map(|(why, ids)| format!("  {} empty: {why}", ids.len())));
+    let others = [(summary.not_run.len(), "not run to the end"), (summary.malformed.len(), "malformed, and skipped")];
+    lines.extend(others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("  {count} {what}")));
+    if summary.finished < summary.tasks {
+        lines.push("Running the same command again takes up the unfinished tasks where they stopped.".into());
+    }
+    lines.push(format!("Predictions: {} (grade with --run_id {grading_id})", directory.predictions().display()));
+    terminal::say(&lines.join("\n"));
 }
 
 impl Drop for Table {

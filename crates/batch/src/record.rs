@@ -12,7 +12,7 @@ use offshoot_model::Usage;
 use offshoot_sandbox::Backend;
 use serde::{Deserialize, Serialize};
 
-use super::instance::Instance;
+use crate::instance::Instance;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {

@@ -10,8 +10,8 @@ use offshoot_engine::store::StoredRun;
 use offshoot_engine::tree::{Event, Tree};
 use offshoot_engine::{Observer, Run};
 
+use super::apply;
 use crate::args::OutputArgs;
-use crate::commands::apply;
 use crate::exit::{self, Status};
 use crate::home;
 use crate::ui::events::{self, Update};
@@ -22,7 +22,7 @@ use crate::ui::{diff, progress};
 
 /// Starts a run of attempts. It can be resumed from its first event, which matters when `--setup` takes minutes.
 pub fn create(settings: Settings, output: &OutputArgs) -> Result<Arc<Run>> {
-    let (mut show, flags) = (progress::observer(output)?, output.clone());
+    let (mut show, flags) = (progress::observer(output.events.as_deref())?, output.clone());
     let observer: Observer = Box::new(move |stored, event, tree| {
         if let Event::Configured(_) = event {
             offer_to_resume(stored, &flags);
@@ -30,12 +30,12 @@ pub fn create(settings: Settings, output: &OutputArgs) -> Result<Arc<Run>> {
         show(stored, event, tree);
     });
     // A run that fails to start is deleted.
-    start(settings, observer).inspect_err(|_| exit::set_way_on(None))
+    start(settings, observer).inspect_err(|_| exit::set_resume_hint(None))
 }
 
 /// Starts a run that has nothing to resume until it is given its patches.
 pub fn create_for_choosing(settings: Settings, output: &OutputArgs) -> Result<Arc<Run>> {
-    start(settings, progress::observer(output)?)
+    start(settings, progress::observer(output.events.as_deref())?)
 }
 
 fn start(settings: Settings, observer: Observer) -> Result<Arc<Run>> {
@@ -46,12 +46,12 @@ fn start(settings: Settings, observer: Observer) -> Result<Arc<Run>> {
 fn offer_to_resume(stored: &StoredRun, output: &OutputArgs) {
     let flags = [(output.apply, " --apply"), (output.json, " --json")];
     let flags: String = flags.into_iter().filter_map(|(is_given, flag)| is_given.then_some(flag)).collect();
-    exit::set_way_on(Some(format!("offshoot resume {}{flags}", stored.id)));
+    exit::set_resume_hint(Some(format!("offshoot resume {}{flags}", stored.id)));
 }
 
 pub fn reopen(stored: &StoredRun, adjust: impl FnOnce(&mut Settings), output: &OutputArgs) -> Result<Arc<Run>> {
     exit::stop_on_interrupt()?;
-    Ok(Run::reopen(&home::store()?, stored, adjust, progress::observer(output)?)?)
+    Ok(Run::reopen(&home::store()?, stored, adjust, progress::observer(output.events.as_deref())?)?)
 }
 
 /// Works until a patch is chosen, then hands it over.
@@ -66,7 +66,7 @@ pub fn finish(run: Arc<Run>, output: &OutputArgs) -> Result<Status> {
     if let Err(error) = solved {
         // A run that was refused before it began would only get in the way as the repository's latest.
         if error.is_usage() && !tree.holds_work() {
-            exit::set_way_on(None);
+            exit::set_resume_hint(None);
             stored.delete()?;
         }
         return Err(error.into());
@@ -79,7 +79,7 @@ pub fn finish(run: Arc<Run>, output: &OutputArgs) -> Result<Status> {
 }
 
 #[cfg(feature = "local")]
-use crate::embedded::prepare as prepare_models;
+use crate::local_model::prepare as prepare_models;
 
 #[cfg(not(feature = "local"))]
 fn prepare_models(_: &Settings) -> offshoot_engine::Result<()> {
@@ -109,7 +109,7 @@ fn close(stored: &StoredRun, tree: &Tree, output: &OutputArgs, took: Option<Dura
     if output.json && !output.streams_to_stdout() {
         terminal::print_json(&outcome)?;
     }
-    exit::set_way_on(None);
+    exit::set_resume_hint(None);
     events::emit(&stored.id, &Update::Finished { status: status as u8, result: &outcome });
     let summary = Summary { outcome: &outcome, tree, occasion: Occasion::Closing { took, is_applied } };
     terminal::say_lines(&match Screen::of_stderr() {

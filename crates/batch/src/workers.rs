@@ -1,73 +1,55 @@
-//! Works through tasks, some number at a time.
+//! Takes the unfinished tasks and works through them, some number at a time, adding each result as it comes.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, ScopedJoinHandle};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use offshoot_engine::settings::Settings;
+use anyhow::Result;
 use offshoot_model::{Budget, Purse};
 
-use super::directory::Directory;
-use super::instance::Instance;
-use super::ledger::Ledger;
-use super::record::{self, Failure, FailureKind, Record};
-use super::table::Table;
-use super::task::{self, Ended};
-use crate::ui::terminal;
+use crate::instance::Instance;
+use crate::plan::{Batch, Progress};
+use crate::record::{Failure, FailureKind, Record};
+use crate::results::Results;
+use crate::task::{self, Ended};
 
 /// After this many tasks in a row have been failed by the provider, it is down, and the rest need not find that out.
 const OUTAGE: usize = 10;
 const TICK: Duration = Duration::from_millis(200);
 
-pub struct Pool {
-    pub directory: Directory,
-    /// Where in the directory new runs go.
-    pub store: PathBuf,
-    pub template: Settings,
-    pub workers: usize,
-    pub total_budget: Option<f64>,
-    pub remove_images: bool,
-}
-
-impl Pool {
-    /// Resuming skips finished tasks, so another model's results would pass for this one's.
-    pub fn check_model(&self, instances: &[Instance], ledger: &Ledger) -> Result<()> {
-        let model = record::model_name(&self.template);
-        let mut records = instances.iter().filter_map(|instance| ledger.get(instance));
-        if let Some(Record { instance_id, model: other, .. }) = records.find(|it| it.finished && it.model != model) {
-            let directory = self.directory.path().display();
-            bail!("{instance_id} in {directory} was solved by {other}, not by {model}. Choose another -o");
-        }
-        Ok(())
-    }
-
-    pub fn run_and_publish(&self, instances: &[Instance], ledger: &mut Ledger) -> Result<()> {
-        self.run(instances, ledger, |ledger| ledger.publish_when_due(&self.directory));
-        ledger.publish(&self.directory)
+impl Batch {
+    /// Gives each unfinished task a turn in this process, and keeps the predictions up to date.
+    pub fn run(&self, instances: &[Instance], results: &mut Results, progress: &dyn Progress) -> Result<()> {
+        self.work(instances, results, progress, |results| results.publish_when_due(&self.directory));
+        results.publish(&self.directory)
     }
 
     /// Returns when every task has had its turn, or the batch has halted. `on_tick` is called often.
-    pub fn run(&self, instances: &[Instance], ledger: &mut Ledger, mut on_tick: impl FnMut(&mut Ledger)) {
-        let budget = self.total_budget.map(|limit| Arc::new(Budget::new(Some(limit), ledger.spent(instances), 0.0)));
-        let mut waiting: Vec<&Instance> = instances.iter().rev().filter(|it| !ledger.is_finished(it)).collect();
+    pub(crate) fn work(
+        &self,
+        instances: &[Instance],
+        results: &mut Results,
+        progress: &dyn Progress,
+        mut on_tick: impl FnMut(&mut Results),
+    ) {
+        let budget = self.total_budget.map(|limit| Arc::new(Budget::new(Some(limit), results.spent(instances), 0.0)));
+        let mut waiting: Vec<&Instance> = instances.iter().rev().filter(|it| !results.is_finished(it)).collect();
         // Taken from the end, so that tasks which already cost something are finished first.
-        waiting.sort_by_key(|instance| ledger.get(instance).is_some_and(|record| record.attempts > 0));
+        waiting.sort_by_key(|instance| results.get(instance).is_some_and(|record| record.attempts > 0));
         let mut images = Images::of(self, &waiting);
-        let table = Table::new(instances, ledger);
+        let mut costs: Vec<f64> = results.finished(instances).map(Record::cost).collect();
         let (sender, receiver) = std::sync::mpsc::channel::<&str>();
         thread::scope(|scope| {
             let mut running: HashMap<&str, (&Instance, ScopedJoinHandle<Ended>)> = HashMap::new();
             let mut provider_failures = 0;
             loop {
                 while running.len() < self.workers
-                    && can_afford(budget.as_deref(), running.len(), table.usual_cost())
+                    && can_afford(budget.as_deref(), running.len(), &costs)
                     && let Some(instance) = waiting.pop()
                 {
                     images.note_use(instance);
-                    let (observer, budget) = (table.start(instance), budget.as_ref());
+                    let (observer, budget) = (progress.started(instance), budget.as_ref());
                     let done = Done(&instance.instance_id, sender.clone());
                     let worker = scope.spawn(move || (task::work(self, instance, budget, observer), done).0);
                     running.insert(&instance.instance_id, (instance, worker));
@@ -79,15 +61,16 @@ impl Pool {
                     let Ended { record, halts_batch } = worker.join().unwrap_or_else(|_| crashed(instance));
                     let by_provider = record.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Provider);
                     provider_failures = if by_provider { provider_failures + 1 } else { 0 };
-                    table.end(&record);
+                    progress.ended(&record);
+                    costs.extend(record.finished.then(|| record.cost()));
                     if (halts_batch || provider_failures >= OUTAGE) && !waiting.is_empty() {
-                        terminal::say("No more tasks are started, since they would fail in the same way.");
+                        progress.say("No more tasks are started, since they would fail in the same way.");
                         waiting.clear();
                     }
-                    images.release(instance).into_iter().for_each(|problem| terminal::warn(&problem));
-                    ledger.insert(record);
+                    images.release(instance).into_iter().for_each(|problem| progress.warn(&problem));
+                    results.insert(record);
                 }
-                on_tick(ledger);
+                on_tick(results);
             }
         });
     }
@@ -109,9 +92,10 @@ fn crashed(instance: &Instance) -> Ended {
 }
 
 /// Near the end of the budget fewer tasks run at once, so that it buys whole results rather than many halves.
-fn can_afford(budget: Option<&Budget>, running: usize, usual_cost: f64) -> bool {
+fn can_afford(budget: Option<&Budget>, running: usize, costs: &[f64]) -> bool {
+    let usual_cost = || costs.iter().sum::<f64>() / costs.len().max(1) as f64;
     let remaining = budget.and_then(|budget| budget.remaining(Purse::Selection));
-    running == 0 || remaining.is_none_or(|remaining| remaining > usual_cost * (running + 1) as f64)
+    running == 0 || remaining.is_none_or(|remaining| remaining > usual_cost() * (running + 1) as f64)
 }
 
 /// Knows which images this batch pulled, and when the last task that needs one is done.
@@ -122,9 +106,9 @@ struct Images<'a> {
 }
 
 impl<'a> Images<'a> {
-    fn of(pool: &'a Pool, instances: &[&Instance]) -> Images<'a> {
-        let (default, mut users) = (pool.template.sandbox.image.as_deref(), HashMap::new());
-        for image in instances.iter().filter(|_| pool.remove_images).filter_map(|it| it.image_or(default)) {
+    fn of(batch: &'a Batch, instances: &[&Instance]) -> Images<'a> {
+        let (default, mut users) = (batch.template.sandbox.image.as_deref(), HashMap::new());
+        for image in instances.iter().filter(|_| batch.remove_images).filter_map(|it| it.image_or(default)) {
             *users.entry(image).or_default() += 1;
         }
         Images { default, users, pulled: HashSet::new() }

@@ -9,17 +9,13 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
 use offshoot_engine::text;
 use serde::{Deserialize, Serialize};
 
-use super::directory::{self, Directory};
-use super::instance::Instance;
-use super::ledger::Ledger;
-use super::pool::Pool;
-use super::table::Table;
-use crate::exit;
-use crate::ui::terminal;
+use crate::directory::{self, Directory};
+use crate::instance::Instance;
+use crate::plan::{Batch, Progress};
+use crate::results::Results;
 
 const RATE_VARIABLE: &str = "OFFSHOOT_REQUESTS_PER_MINUTE";
 /// Lost shards are submitted again until this many submissions in a row have got nowhere.
@@ -28,21 +24,16 @@ const MOST_FRUITLESS: usize = 3;
 const POLL: std::ops::Range<Duration> = Duration::from_millis(500)..Duration::from_secs(30);
 const MOST_FAILED_POLLS: usize = 20;
 
-#[derive(Args)]
-#[command(next_help_heading = "Slurm")]
+/// How to submit a batch.
 pub struct Slurm {
-    /// Run as a Slurm job array. The nodes must see this program and DIR at the same paths
-    #[arg(long)]
-    pub slurm: bool,
-    /// How many array tasks share the instances
-    #[arg(long, value_name = "N", default_value_t = 8, requires = "slurm", value_parser = clap::value_parser!(u16).range(1..=1000))]
-    shards: u16,
-    /// An option for sbatch, such as --sbatch=--mem=32G; may be repeated
-    #[arg(long, value_name = "OPTION", requires = "slurm", allow_hyphen_values = true)]
-    sbatch: Vec<String>,
-    /// The directory of shard plans that this process is to work from
-    #[arg(long, hide = true)]
-    pub shard_of: Option<PathBuf>,
+    /// How many array tasks share the instances.
+    pub shards: usize,
+    /// More options for `sbatch`.
+    pub options: Vec<String>,
+    /// This program's arguments for the batch. A shard is started with these and `--shard-of PLANS`.
+    pub arguments: Vec<OsString>,
+    /// Calls the function that submits a job and gives its id, and lets no interrupt end the process meanwhile.
+    pub guard_submission: fn(&dyn Fn() -> Result<String>) -> Result<String>,
 }
 
 /// One shard's orders. The instances hold no answers.
@@ -63,61 +54,68 @@ fn done_file(plans: &Path, shard: usize) -> PathBuf {
     plans.join(format!("{shard}.done"))
 }
 
-pub fn work_on_shard(plans: &Path, mut pool: Pool) -> Result<()> {
+/// Works on the shard that Slurm gave this process. `watch` is shown its tasks and their results so far.
+pub fn work_on_shard<P: Progress>(plans: &Path, mut batch: Batch, watch: fn(&[Instance], &Results) -> P) -> Result<()> {
     let number = std::env::var("SLURM_ARRAY_TASK_ID").ok().and_then(|number| number.parse().ok());
     let number = number.context("--shard-of is for Slurm's array tasks. Use --slurm")?;
     let shard: Shard = directory::read_json(&plan_file(plans, number))
         .with_context(|| format!("cannot read the plans in {}. Put -o on a shared file system", plans.display()))?;
-    (pool.store, pool.total_budget) = (format!("shards/{number}").into(), shard.budget);
-    pool.template.sandbox.hidden = shard.hidden;
-    let mut ledger = Ledger::of(shard.instances.iter().filter_map(|instance| pool.directory.record(instance)));
-    pool.run(&shard.instances, &mut ledger, |_| ());
+    (batch.store, batch.total_budget) = (format!("shards/{number}").into(), shard.budget);
+    batch.template.sandbox.hidden = shard.hidden;
+    let mut results = Results::of(shard.instances.iter().filter_map(|instance| batch.directory.record(instance)));
+    let progress = watch(&shard.instances, &results);
+    batch.work(&shard.instances, &mut results, &progress, |_| ());
     directory::write(&done_file(plans, number), b"")
 }
 
 impl Slurm {
-    pub fn run(&self, pool: &Pool, instances: &[Instance], ledger: &mut Ledger) -> Result<()> {
-        let directory = &pool.directory;
+    /// Submits the unfinished tasks, and merges their results until the job ends. Lost shards are submitted again.
+    pub fn run(
+        &self,
+        batch: &Batch,
+        instances: &[Instance],
+        results: &mut Results,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let directory = &batch.directory;
         let (plans, job_file) = (directory.path().join("slurm/plans"), directory.path().join("slurm/job"));
-        let table = Table::new(instances, ledger);
         if let Some(job) = directory::read_json::<String>(&job_file) {
-            terminal::say(&format!("Waiting for job {job}, which an earlier run submitted."));
-            follow(&job, directory, instances, ledger, &table)?;
+            progress.say(&format!("Waiting for job {job}, which an earlier run submitted."));
+            follow(&job, directory, instances, results, progress)?;
         }
-        let mut lost: BTreeSet<usize> = (0..self.plan(pool, instances, ledger, &plans)?).collect();
+        let mut lost: BTreeSet<usize> = (0..self.plan(batch, instances, results, &plans)?).collect();
         let mut fruitless = 0;
         while !lost.is_empty() && fruitless < MOST_FRUITLESS {
-            let before = progress(instances, ledger);
+            let before = work_done(instances, results);
             // An interrupt between the two would leave a job that the next run does not know to wait for.
-            let job = exit::uninterrupted(|| {
+            let job = (self.guard_submission)(&|| {
                 let job = self.submit(&lost, &plans, directory)?;
                 directory::write_json(&job_file, &job).map(|()| job)
             })?;
-            terminal::say(&format!("Submitted job {job} with {}.", text::count(lost.len(), "shard")));
-            exit::set_way_on(Some(format!("run the same command again. Job {job} goes on; `scancel {job}` stops it")));
-            follow(&job, directory, instances, ledger, &table)?;
+            progress.say(&format!("Submitted job {job} with {}.", text::count(lost.len(), "shard")));
+            follow(&job, directory, instances, results, progress)?;
             lost.retain(|&shard| !done_file(&plans, shard).exists());
-            fruitless = if progress(instances, ledger) > before { 0 } else { fruitless + 1 };
+            fruitless = if work_done(instances, results) > before { 0 } else { fruitless + 1 };
             if !lost.is_empty() {
                 let logs = directory.path().join("slurm");
-                terminal::say(&format!("Lost: {}. Logs are in {}.", text::count(lost.len(), "shard"), logs.display()));
+                progress.say(&format!("Lost: {}. Logs are in {}.", text::count(lost.len(), "shard"), logs.display()));
             }
         }
         offshoot_sandbox::remove_tree(&job_file)?;
-        ledger.publish(directory)
+        results.publish(directory)
     }
 
     /// Deals the unfinished tasks out in turn, since neighbours in a data set are alike in size. Returns the count.
-    fn plan(&self, pool: &Pool, instances: &[Instance], ledger: &Ledger, plans: &Path) -> Result<usize> {
-        let waiting: Vec<&Instance> = instances.iter().filter(|instance| !ledger.is_finished(instance)).collect();
-        let count = waiting.len().min(self.shards.into());
+    fn plan(&self, batch: &Batch, instances: &[Instance], results: &Results, plans: &Path) -> Result<usize> {
+        let waiting: Vec<&Instance> = instances.iter().filter(|instance| !results.is_finished(instance)).collect();
+        let count = waiting.len().min(self.shards);
         let left_for_each =
-            pool.total_budget.map(|all| (all - ledger.spent(instances)).max(0.0) / waiting.len() as f64);
+            batch.total_budget.map(|all| (all - results.spent(instances)).max(0.0) / waiting.len() as f64);
         offshoot_sandbox::remove_tree(plans)?;
         for number in 0..count {
             let instances: Vec<Instance> = waiting.iter().skip(number).step_by(count).map(|&it| it.clone()).collect();
-            let budget = left_for_each.map(|left| ledger.spent(&instances) + left * instances.len() as f64);
-            let hidden = pool.template.sandbox.hidden.clone();
+            let budget = left_for_each.map(|left| results.spent(&instances) + left * instances.len() as f64);
+            let hidden = batch.template.sandbox.hidden.clone();
             directory::write_json(&plan_file(plans, number), &Shard { instances, budget, hidden })?;
         }
         Ok(count)
@@ -128,14 +126,14 @@ impl Slurm {
         let array: Vec<String> = shards.iter().map(ToString::to_string).collect();
         let logs = directory.path().join("slurm").to_string_lossy().replace('%', "%%");
         let mut command = Command::new("sbatch");
-        command.args(["--job-name=offshoot", &format!("--output={logs}/%A_%a.log")]).args(&self.sbatch);
+        command.args(["--job-name=offshoot", &format!("--output={logs}/%A_%a.log")]).args(&self.options);
         command.args(["--parsable", &format!("--array={}", array.join(","))]);
         if let Some(rate) = std::env::var(RATE_VARIABLE).ok().and_then(|rate| rate.trim().parse::<f64>().ok()) {
             command.env(RATE_VARIABLE, (rate / shards.len() as f64).to_string());
         }
         let sbatch = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut sbatch = sbatch.context("cannot run sbatch. Use --slurm on one of a cluster's login nodes")?;
-        let script = script(plans)?;
+        let script = script(&self.arguments, plans)?;
         // If sbatch refuses its options without reading the script, its own words say more.
         let _ = sbatch.stdin.take().map(|mut input| input.write_all(&script));
         let output = sbatch.wait_with_output()?;
@@ -146,9 +144,9 @@ impl Slurm {
     }
 }
 
-fn script(plans: &Path) -> Result<Vec<u8>> {
+fn script(arguments: &[OsString], plans: &Path) -> Result<Vec<u8>> {
     let mut words: Vec<OsString> = vec![std::env::current_exe()?.into()];
-    words.extend_from_slice(crate::config::settled_arguments());
+    words.extend_from_slice(arguments);
     let end_of_options = words.iter().position(|word| word == "--").unwrap_or(words.len());
     words.splice(end_of_options..end_of_options, ["--shard-of".into(), plans.into()]);
     let command = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
@@ -156,13 +154,19 @@ fn script(plans: &Path) -> Result<Vec<u8>> {
 }
 
 /// Grows whenever a task finishes or a model answers.
-fn progress(instances: &[Instance], ledger: &Ledger) -> u64 {
-    let records = instances.iter().filter_map(|instance| ledger.get(instance));
+fn work_done(instances: &[Instance], results: &Results) -> u64 {
+    let records = instances.iter().filter_map(|instance| results.get(instance));
     records.map(|record| record.usage.output_tokens + u64::from(record.finished)).sum()
 }
 
 /// Merges the shards' results until the job has left the queue.
-fn follow(job: &str, directory: &Directory, instances: &[Instance], ledger: &mut Ledger, table: &Table) -> Result<()> {
+fn follow(
+    job: &str,
+    directory: &Directory,
+    instances: &[Instance],
+    results: &mut Results,
+    progress: &dyn Progress,
+) -> Result<()> {
     let (mut pause, mut failed_polls) = (POLL.start, 0);
     loop {
         let has_ended = match is_queued(job) {
@@ -173,25 +177,25 @@ fn follow(job: &str, directory: &Directory, instances: &[Instance], ledger: &mut
             Err(error) if failed_polls == MOST_FAILED_POLLS => return Err(error),
             Err(error) => {
                 failed_polls += 1;
-                terminal::warn(&format!("{error:#}"));
+                progress.warn(&format!("{error:#}"));
                 false
             }
         };
         for instance in instances {
-            if ledger.is_finished(instance) {
+            if results.is_finished(instance) {
                 continue;
             }
             // A run's database is read only once no node is writing it.
             let finished = || directory.saved_record(instance).filter(|record| record.finished);
             let Some(record) = (if has_ended { directory.record(instance) } else { finished() }) else { continue };
             match &record.failure {
-                None if record.finished => table.end(&record),
-                Some(failure) => terminal::say(&format!("{} failed: {}", record.instance_id, failure.message)),
+                None if record.finished => progress.ended(&record),
+                Some(failure) => progress.say(&format!("{} failed: {}", record.instance_id, failure.message)),
                 None => {}
             }
-            ledger.insert(record);
+            results.insert(record);
         }
-        ledger.publish_when_due(directory);
+        results.publish_when_due(directory);
         if has_ended {
             return Ok(());
         }

@@ -11,15 +11,11 @@ use offshoot_engine::settings::MAX_ISSUE_BYTES;
 use offshoot_engine::text;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{ACCEPT, LINK};
-use reqwest::redirect::Policy;
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::ui::terminal;
-
 const PATIENCE: Duration = Duration::from_secs(30);
-const MOST_REDIRECTS: usize = 5;
 const MOST_PAGES: usize = 50;
 /// A full page of the longest comments that GitHub allows is well under this.
 const LARGEST_REPLY: u64 = 32 << 20;
@@ -62,15 +58,16 @@ pub fn source_of(issue: &str) -> Option<&str> {
 }
 
 /// The issue as Markdown: its title, address, text and comments.
-pub fn fetch(address: &str) -> Result<String> {
+pub fn fetch(address: &str, say: fn(&str), warn: fn(&str)) -> Result<String> {
     let api = Api::new(Address::parse(address)?)?;
     let page = &api.address.page;
     let issue = api.get(&api.address.issue).and_then(|response| api.read::<Issue>(response));
     let Issue { title, body } = issue.with_context(|| format!("cannot fetch {page}"))?;
     let mut markdown =
         format!("# {}\n\n{SOURCE}{page}\n\n{}\n", text::headline(&title, 1000), body.unwrap_or_default());
-    let comments = api.add_comments(&mut markdown).with_context(|| format!("cannot fetch the comments of {page}"))?;
-    terminal::say(&format!("Fetched “{}”, with {}.", text::headline(&title, 100), text::count(comments, "comment")));
+    let comments =
+        api.add_comments(&mut markdown, warn).with_context(|| format!("cannot fetch the comments of {page}"))?;
+    say(&format!("Fetched “{}”, with {}.", text::headline(&title, 100), text::count(comments, "comment")));
     Ok(markdown)
 }
 
@@ -82,33 +79,22 @@ struct Api {
 
 impl Api {
     fn new(address: Address) -> Result<Api> {
-        offshoot_model::prepare_tls();
-        let origin = address.issue.origin();
-        // A moved issue is followed within its server, and no further.
-        let same_origin = Policy::custom(move |redirect| {
-            let follow = redirect.url().origin() == origin && redirect.previous().len() <= MOST_REDIRECTS;
-            if follow { redirect.follow() } else { redirect.stop() }
-        });
-        let user_agent = concat!("offshoot/", env!("CARGO_PKG_VERSION"));
-        let mut builder = Client::builder().user_agent(user_agent).redirect(same_origin).timeout(PATIENCE);
+        let mut builder = offshoot_net::client_for(&address.issue).timeout(PATIENCE);
         if address.issue.scheme() == "http" {
-            // A proxy would see the token, and plain HTTP needs no certificates, which a bare machine may lack.
-            builder = builder.no_proxy().tls_certs_only([]);
+            // A proxy would see the token.
+            builder = builder.no_proxy();
         }
         Ok(Api { token: address.token(), address, client: builder.build()? })
     }
 
     /// Returns how many it added.
-    fn add_comments(&self, markdown: &mut String) -> Result<usize> {
+    fn add_comments(&self, markdown: &mut String, warn: fn(&str)) -> Result<usize> {
         let (mut next, mut added) = (self.address.comments.clone(), 0);
         'pages: for _ in 0..MOST_PAGES {
             let response = self.get(&next)?;
             // GitLab may show a public issue to anyone, and its comments only to those with a token.
             if response.status() == StatusCode::UNAUTHORIZED && self.token.is_none() && added == 0 {
-                terminal::warn(&format!(
-                    "the comments are left out. To include them, {}.",
-                    self.address.token_advice()
-                ));
+                warn(&format!("the comments are left out. To include them, {}.", self.address.token_advice()));
                 return Ok(0);
             }
             let following = self.next_page(&response);
@@ -122,7 +108,7 @@ impl Api {
             let Some(following) = following else { return Ok(added) };
             next = following;
         }
-        terminal::warn(&format!("the discussion is too long, so only its first {added} comments are included."));
+        warn(&format!("the discussion is too long, so only its first {added} comments are included."));
         Ok(added)
     }
 

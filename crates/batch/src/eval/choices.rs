@@ -6,15 +6,13 @@ use anyhow::{Context, Result};
 use offshoot_engine::Run;
 use offshoot_engine::candidate::Candidate;
 use offshoot_engine::select::{self, Assessment, Verdict};
-use offshoot_engine::settings::{Selector, Tests};
+use offshoot_engine::settings::{Selector, Settings, Tests};
 use offshoot_engine::store::Store;
 use offshoot_sandbox::patch;
 use serde::Serialize;
 
 use super::clones::Base;
-use crate::commands::select::ChoosingArgs;
 use crate::pools::Task;
-use crate::ui::{terminal, words};
 
 #[derive(Serialize)]
 pub struct Choice {
@@ -34,13 +32,32 @@ impl Choice {
 /// A selector's name, and its choice for each task.
 pub type Choices = (String, Vec<Choice>);
 
-pub struct Chooser<'a> {
+/// What to score, beyond the selectors that need neither tests nor a model.
+pub struct Experiment<'a> {
+    /// A directory of git clones, each named as its repository is.
     pub clones: Option<&'a Path>,
-    pub choosing: &'a ChoosingArgs,
+    /// A selector to run in real checkouts.
+    pub real_runs: Option<RealRuns<'a>>,
+    /// A file of recorded runs, whose token counts let strategies be scored.
+    pub recordings: Option<&'a Path>,
+    /// How many random orders of each pool a strategy is averaged over.
+    pub orders: u64,
 }
 
-impl Chooser<'_> {
-    pub fn without_tests(&self, tasks: &[Task]) -> Result<Vec<Choices>> {
+/// How to make a real run of a task.
+pub struct RealRuns<'a> {
+    /// What the report calls the selector.
+    pub name: String,
+    /// Where the runs are kept while they last.
+    pub home: &'a Path,
+    /// The settings for a checkout and its issue. Their budget covers all the runs.
+    pub settings: &'a (dyn Fn(&Path, String) -> Result<Settings> + Sync),
+    /// Is given each task's id, the reason for its choice, and its cost.
+    pub on_choice: &'a (dyn Fn(&str, &str, Option<f64>) + Sync),
+}
+
+impl Experiment<'_> {
+    pub(super) fn without_tests(&self, tasks: &[Task]) -> Result<Vec<Choices>> {
         let selectors = [Selector::Vote, Selector::Evidence];
         let mut results: Vec<Choices> = selectors.iter().map(|selector| (selector.to_string(), Vec::new())).collect();
         for task in tasks {
@@ -52,7 +69,7 @@ impl Chooser<'_> {
         Ok(results)
     }
 
-    pub fn candidates(&self, task: &Task) -> Result<Vec<Candidate>> {
+    pub(super) fn candidates(&self, task: &Task) -> Result<Vec<Candidate>> {
         let mut candidates = task.offline_candidates();
         let Some(clones) = self.clones else { return Ok(candidates) };
         let base = Base::find(clones, task)?;
@@ -66,30 +83,29 @@ impl Chooser<'_> {
     }
 
     /// Makes a real run of each task that `is_worth_it`, and leaves the others to the evidence without tests.
-    pub fn in_checkouts(&self, tasks: &[Task], is_worth_it: &[bool]) -> Result<Choices> {
+    pub(super) fn in_checkouts(&self, runs: &RealRuns, tasks: &[Task], is_worth_it: &[bool]) -> Result<Choices> {
         let clones =
             self.clones.context("models and tests need the repositories. Name their directory with --repos")?;
-        let checks = &self.choosing.checks;
         let mut spent = 0.0;
         let mut choices = Vec::new();
         for (task, is_worth_it) in tasks.iter().zip(is_worth_it) {
             let verdict = if *is_worth_it {
-                self.run(clones, task, &mut spent).with_context(|| format!("cannot choose for {}", task.instance_id))?
+                runs.run(clones, task, &mut spent).with_context(|| format!("cannot choose for {}", task.instance_id))?
             } else {
                 select::choose_offline(Selector::Evidence, &task.offline_candidates())
             };
             choices.push(Choice::of(task, verdict));
         }
-        let tests = if checks.test.is_some() || checks.accept.is_some() { " with tests" } else { "" };
-        Ok((format!("{}{tests}", checks.selector.unwrap_or(Selector::Auto)), choices))
+        Ok((runs.name.clone(), choices))
     }
+}
 
+impl RealRuns<'_> {
     fn run(&self, clones: &Path, task: &Task, spent: &mut f64) -> Result<Verdict> {
-        let home = crate::home::store()?.home().to_owned();
-        std::fs::create_dir_all(&home)?;
-        let (checkout, state) = (tempfile::tempdir()?, tempfile::tempdir_in(home)?);
+        std::fs::create_dir_all(self.home)?;
+        let (checkout, state) = (tempfile::tempdir()?, tempfile::tempdir_in(self.home)?);
         Base::find(clones, task)?.check_out(checkout.path())?;
-        let mut settings = self.choosing.settings(&checkout.path().canonicalize()?, task.issue.clone())?;
+        let mut settings = (self.settings)(&checkout.path().canonicalize()?, task.issue.clone())?;
         if settings.tests == Tests::Detect {
             settings.tests = Tests::Off;
         }
@@ -104,7 +120,7 @@ impl Chooser<'_> {
         solved?;
         let (verdict, cost) = (tree.verdict.as_deref().cloned().unwrap_or_default(), tree.usage().cost_usd);
         *spent += cost.unwrap_or_default();
-        terminal::say(&format!("{}: {} ({})", task.instance_id, verdict.reason, words::cost(cost)));
+        (self.on_choice)(&task.instance_id, &verdict.reason, cost);
         Ok(verdict)
     }
 }

@@ -12,9 +12,8 @@ use parquet::schema::types::Type;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::hub;
-use super::instance::{self, Instance};
-use crate::input;
+use crate::instance::{self, Instance};
+use crate::{dataset, input};
 
 /// Training sets with long lists of tests come to some gigabytes, and are published as Parquet.
 const LARGEST_TEXT: u64 = 2 << 30;
@@ -37,8 +36,8 @@ pub struct Malformed {
 pub fn load(source: &Path, split: &str) -> Result<Loaded> {
     let mut loaded = Loaded::default();
     let name = source.to_string_lossy();
-    if !source.exists() && hub::is_dataset_name(&name) {
-        for (file_name, file) in hub::download(&name, split)? {
+    if !source.exists() && dataset::is_dataset_name(&name) {
+        for (file_name, file) in dataset::download(&name, split)? {
             loaded.read(file, &file_name, &std::env::current_dir()?)?;
         }
     } else {

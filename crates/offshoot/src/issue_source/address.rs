@@ -1,7 +1,5 @@
 //! From the address of an issue's page to its API, and the token that may be sent there.
 
-use std::env;
-
 use anyhow::{Context, Result};
 use reqwest::Url;
 
@@ -69,12 +67,11 @@ impl Address {
     }
 
     pub fn token(&self) -> Option<Token> {
-        self.token_in(|name| env::var(name).ok())
+        self.token_in(offshoot_net::variable)
     }
 
     /// Scheme, host and port must all be the token's own, since anyone can put any host in an address.
-    fn token_in(&self, environment: impl Fn(&str) -> Option<String>) -> Option<Token> {
-        let read = |name| environment(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    fn token_in(&self, read: impl Fn(&str) -> Option<String>) -> Option<Token> {
         TOKENS.into_iter().filter(|(forge, ..)| *forge == self.forge).find_map(|(_, variable, server, usual)| {
             let server = with_scheme(read(server).as_deref().or(usual)?)?;
             (server.origin() == self.page.origin()).then_some(Token { variable, value: read(variable)? })

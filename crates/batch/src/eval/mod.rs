@@ -1,0 +1,75 @@
+//! Scoring on pools of labelled patches.
+
+mod choices;
+mod clones;
+mod score;
+mod strategies;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+pub use choices::{Choice, Experiment, RealRuns};
+use score::Labels;
+pub use score::Score;
+use serde::Serialize;
+pub use strategies::{Point, svg};
+
+use crate::pools::{self, Pool, Task};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub tasks: usize,
+    pub selectors: Vec<SelectorReport>,
+    pub strategies: Vec<Point>,
+}
+
+#[derive(Serialize)]
+pub struct SelectorReport {
+    pub selector: String,
+    #[serde(flatten)]
+    pub score: Score,
+    pub by_repository: BTreeMap<String, Score>,
+    pub choices: Vec<Choice>,
+}
+
+impl Experiment<'_> {
+    /// Has each selector choose for the tasks of `pools` whose id contains `only`, and scores the choices.
+    pub fn run(&self, pools: &Path, only: &str) -> Result<Report> {
+        let (tasks, labels) = labelled(pools, only)?;
+        let mut results = self.without_tests(&tasks)?;
+        if let Some(runs) = &self.real_runs {
+            // Where all patches have one label every choice scores the same, so nothing is spent there.
+            let is_worth_it: Vec<_> = labels.iter().map(Labels::are_mixed).collect();
+            results.push(self.in_checkouts(runs, &tasks, &is_worth_it)?);
+        }
+        let selectors = results.into_iter().map(|(name, choices)| SelectorReport::of(name, choices, &tasks, &labels));
+        let strategies = self.score_strategies(&tasks, &labels)?;
+        Ok(Report { tasks: tasks.len(), selectors: selectors.collect(), strategies })
+    }
+}
+
+/// The tasks whose id contains `only`, and apart from them their labels.
+fn labelled(path: &Path, only: &str) -> Result<(Vec<Task>, Vec<Labels>)> {
+    let split = |Pool { task, resolved }: Pool| {
+        let id = &task.instance_id;
+        let resolved = resolved.with_context(|| format!("{id} lacks a label. Give each patch a `resolved`"))?;
+        Ok((task, Labels(resolved)))
+    };
+    let pools = pools::read(path)?.into_iter().filter(|pool| pool.task.instance_id.contains(only));
+    let (tasks, labels): (Vec<_>, Vec<_>) = pools.map(split).collect::<Result<_>>()?;
+    ensure!(!tasks.is_empty(), "no task's id contains `{only}`. Change --only");
+    Ok((tasks, labels))
+}
+
+impl SelectorReport {
+    fn of(selector: String, choices: Vec<Choice>, tasks: &[Task], labels: &[Labels]) -> SelectorReport {
+        let results: Vec<_> = labels.iter().zip(&choices).map(|(labels, choice)| labels.judge(choice.winner)).collect();
+        let mut by_repository: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (task, result) in tasks.iter().zip(&results) {
+            by_repository.entry(task.repo.clone()).or_default().push(*result);
+        }
+        let by_repository = by_repository.into_iter().map(|(repo, results)| (repo, Score::of(&results))).collect();
+        SelectorReport { selector, score: Score::of(&results), by_repository, choices }
+    }
+}
