@@ -1,12 +1,13 @@
 //! A pinned repository, and the sandboxes forked from it.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Background, Driver, Purpose, State};
+use crate::backend::{Background, Driver, Found, Purpose, State};
 use crate::base::Base;
 use crate::changes::{Baseline, Tracker};
 use crate::docker::Docker;
@@ -109,7 +110,15 @@ impl Workspace {
 
     /// Applies a patch to the base, in memory.
     pub fn changes_of(&self, patch: &[u8]) -> Result<Vec<Change>, PatchError> {
-        patch::changes_of(patch, &self.base)
+        let changes = patch::changes(patch, |path| match self.base.inspect(path).map_err(io::Error::other)? {
+            Found::TooLarge => Err(io::ErrorKind::FileTooLarge.into()),
+            found => Ok(found.into_blob()),
+        })?;
+        let is_removed = |path: &str| changes.iter().any(|change| change.path == path && change.after.is_none());
+        match changes.iter().find(|it| it.after.is_some() && !self.base.files_under(&it.path).all(is_removed)) {
+            Some(it) => Err(PatchError::DoesNotApply { path: it.path.clone(), reason: "it is a directory".into() }),
+            None => Ok(changes),
+        }
     }
 
     /// What the user should know about this run's sandboxes from the start.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use diffy::patch_set::{FileOperation, FilePatch, ParseOptions, PatchSet};
 use diffy::{Hunk, Line};
-use offshoot_sandbox::{Change, PatchError, patch};
+use offshoot_sandbox::{Change, patch};
 use rayon::prelude::*;
 use regex::Regex;
 
@@ -46,7 +46,6 @@ fn read(run: &Run, submission: &Submission) -> Result<(GivenPatch, Vec<Change>)>
     let changes = match run.workspace.changes_of(if is_utf16 { text.as_bytes() } else { bytes }) {
         Ok(changes) if changes.is_empty() => Err("changes nothing".to_owned()),
         Ok(changes) => Ok(changes),
-        Err(PatchError::Sandbox(error)) => return Err(error.into()),
         Err(error) => Err(error.to_string()),
     };
     given.patch = match &changes {

@@ -5,7 +5,7 @@ use clap::Args;
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
 use offshoot_engine::store::StoredRun;
 use offshoot_engine::text;
-use offshoot_sandbox::{PatchError, patch};
+use offshoot_sandbox::checkout::{self, ApplyError};
 
 use super::candidate::chosen;
 use crate::args::{self, WhichRun};
@@ -56,7 +56,7 @@ impl Apply {
             }
         };
         match done {
-            Err(error) if matches!(error.downcast_ref(), Some(PatchError::NoBranch(_))) => Err(error),
+            Err(error) if matches!(error.downcast_ref(), Some(ApplyError::NoBranch(_))) => Err(error),
             done => Ok(report(&stored, done)),
         }
     }
@@ -83,13 +83,13 @@ fn fault_of(candidate: &CandidateOutcome) -> Option<String> {
 /// Returns what to tell the user.
 pub fn to_checkout(stored: &StoredRun, repository: &Path, patch: &str) -> Result<String> {
     let changes = stored.database()?.changes_of(patch)?;
-    exit::uninterrupted(|| patch::apply_to_checkout(repository, &changes, &stored.dir.join("apply")))?;
+    exit::uninterrupted(|| checkout::apply_to_checkout(repository, &changes, &stored.dir.join("apply")))?;
     Ok(format!("Applied to {} in {}", text::count(changes.len(), "file"), repository.display()))
 }
 
 fn to_branch(stored: &StoredRun, repository: &Path, patch: &str, name: &str, message: &str) -> Result<String> {
     let changes = stored.database()?.changes_of(patch)?;
-    let commit = exit::uninterrupted(|| patch::commit_to_branch(repository, &changes, name, message))?;
+    let commit = exit::uninterrupted(|| checkout::commit_to_branch(repository, &changes, name, message))?;
     if commit.leaves_out_work {
         terminal::note(
             "the branch has the patch alone. Your uncommitted work is not on it, and tests may depend on that.",

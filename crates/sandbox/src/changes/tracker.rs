@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Blob, Change, Changes, products};
+use offshoot_patch::{Blob, Change};
+
+use super::{Changes, products};
 use crate::backend::{Found, Instance};
 use crate::base::{Base, IGNORE_FILE, Ignores, rules_in};
 use crate::error::Result;

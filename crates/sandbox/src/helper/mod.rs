@@ -31,7 +31,7 @@ pub extern "C" fn run_helper_if_invoked() {
         Ok(CONTAINER_ROLE) => crate::docker::keep,
         Ok(IN_PLACE_ROLE) => crate::none::keep,
         Ok(OVERLAY_ROLE) => crate::overlay::keep,
-        Ok(APPLY_ROLE) => crate::patch::serve_application,
+        Ok(APPLY_ROLE) => crate::checkout::serve_application,
         _ => return,
     };
     detach();

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
-use diffy::patch_set::{FileOperation, FilePatch};
 use offshoot_sandbox::Change;
+use offshoot_sandbox::patch::{self, FileDiff, Line, LineKind};
 use similar::{Algorithm, ChangeTag};
 
 use crate::candidate::{Candidate, file_edit};
@@ -38,8 +38,8 @@ pub(super) fn edited_files(candidate: &Candidate, wanted: impl Fn(&str) -> bool)
     let mut files: Vec<_> = match &candidate.patch {
         _ if candidate.fault.is_some() => Vec::new(),
         Some(patch) if candidate.changes.is_empty() => {
-            let files = offshoot_sandbox::patch::map_files(patch.as_bytes(), from_patch).unwrap_or_default();
-            files.into_iter().filter(|file| wanted(&file.path)).collect()
+            let files = patch::parse(patch.as_bytes()).unwrap_or_default();
+            files.into_iter().map(from_patch).filter(|file| wanted(&file.path)).collect()
         }
         _ => candidate.changes.iter().filter(|change| wanted(&change.path)).map(from_change).collect(),
     };
@@ -47,28 +47,18 @@ pub(super) fn edited_files(candidate: &Candidate, wanted: impl Fn(&str) -> bool)
     files
 }
 
-fn from_patch(file: &FilePatch<'_, [u8]>) -> EditedFile<'static> {
-    let (FileOperation::Create(path)
-    | FileOperation::Delete(path)
-    | FileOperation::Modify { modified: path, .. }
-    | FileOperation::Rename { to: path, .. }
-    | FileOperation::Copy { to: path, .. }) = file.operation();
-    let path = path.strip_prefix(b"a/").or(path.strip_prefix(b"b/")).unwrap_or(path);
-    let line = |line: &diffy::Line<[u8]>| match line {
-        diffy::Line::Context(text) => (ChangeTag::Equal, text.to_vec().into()),
-        diffy::Line::Delete(text) => (ChangeTag::Delete, text.to_vec().into()),
-        diffy::Line::Insert(text) => (ChangeTag::Insert, text.to_vec().into()),
+fn from_patch(file: FileDiff) -> EditedFile<'static> {
+    let line = |Line { kind, text }| match kind {
+        LineKind::Context => (ChangeTag::Equal, text.into()),
+        LineKind::Removed => (ChangeTag::Delete, text.into()),
+        LineKind::Added => (ChangeTag::Insert, text.into()),
     };
-    let hunks = file.patch().as_text().map(diffy::Patch::hunks).unwrap_or_default().iter().map(|hunk| Hunk {
-        // An empty range names the line before it.
-        start: hunk.old_range().start().saturating_add(usize::from(hunk.old_range().is_empty())),
-        lines: hunk.lines().iter().map(line).collect(),
-    });
-    EditedFile {
-        path: path.to_str_lossy().into_owned().into(),
-        is_new: file.operation().is_create(),
-        hunks: hunks.collect(),
-    }
+    let path = file.path().to_owned().into();
+    let hunk = |hunk: patch::Hunk| Hunk {
+        start: hunk.old.start.saturating_add(1),
+        lines: hunk.lines.into_iter().map(line).collect(),
+    };
+    EditedFile { path, is_new: file.old.is_none(), hunks: file.hunks.into_iter().map(hunk).collect() }
 }
 
 fn from_change(change: &Change) -> EditedFile<'_> {

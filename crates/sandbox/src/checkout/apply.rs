@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::PatchError;
+use super::ApplyError;
 use crate::backend::Found;
 use crate::error::{Context, Result};
 use crate::helper::{self, Shell, protocol};
@@ -22,14 +22,14 @@ use crate::{Blob, Change, SandboxError, files, names};
 const STAGING: &str = ".offshoot-apply";
 
 /// Merges each change three ways with the file as it is now. A change that is already there is no conflict.
-pub fn apply_to_checkout(repository: &Path, changes: &[Change], journal_dir: &Path) -> Result<(), PatchError> {
+pub fn apply_to_checkout(repository: &Path, changes: &[Change], journal_dir: &Path) -> Result<(), ApplyError> {
     let root = repository.canonicalize().at("open", repository)?;
     let journal = files::private_directory(journal_dir)?.join("apply-journal");
     let mut helper = Shell::spawn(helper::command(helper::APPLY_ROLE))?;
     match helper.call(&Job { root, journal, asked_by: std::process::id(), changes: changes.to_vec() })? {
         Outcome::Applied => Ok(()),
-        Outcome::Unsafe(path) => Err(PatchError::UnsafePath(path)),
-        Outcome::Conflict(paths) => Err(PatchError::Conflict(paths)),
+        Outcome::Unsafe(path) => Err(offshoot_patch::PatchError::UnsafePath(path).into()),
+        Outcome::Conflict(paths) => Err(ApplyError::Conflict(paths)),
     }
 }
 
@@ -54,20 +54,6 @@ pub(crate) fn serve_application() -> io::Result<()> {
     protocol::send(File::from(io::stdout().as_fd().try_clone_to_owned()?), &job.run())
 }
 
-/// What a file that is `now` should become, or `None` for a conflict.
-pub(super) fn merge(change: &Change, now: &Option<Blob>) -> Option<Option<Blob>> {
-    match (&change.before, now, &change.after) {
-        (before, now, after) if now == before || now == after => Some(after.clone()),
-        (Some(before), Some(now), Some(after)) if ![before, now, after].iter().any(|blob| blob.is_link()) => {
-            let is_text = ![before, now, after].iter().any(|blob| blob.bytes.contains(&0));
-            let bytes = diffy::merge_bytes(&before.bytes, &now.bytes, &after.bytes).ok();
-            let bytes = bytes.filter(|bytes| is_text || *bytes == now.bytes || *bytes == after.bytes)?;
-            Some(Some(Blob { bytes, mode: if after.mode == before.mode { now.mode } else { after.mode } }))
-        }
-        _ => None,
-    }
-}
-
 impl Job {
     fn run(&self) -> Result<Outcome> {
         if let Some(change) = self.changes.iter().find(|change| !names::is_patchable(&change.path)) {
@@ -81,7 +67,7 @@ impl Job {
             match self.merge(change).at("read", change.path.as_ref())? {
                 Some(step) if step.before == step.after => {}
                 Some(step) => steps.push(step),
-                None => conflicts.push(super::render::quote(&change.path)),
+                None => conflicts.push(names::quote(&change.path)),
             }
         }
         if !conflicts.is_empty() {
@@ -100,9 +86,9 @@ impl Job {
             Found::TooLarge => return Ok(None),
             found => found.into_blob(),
         };
-        let Some(after) = merge(change, &now) else { return Ok(None) };
-        let is_blocked = now.is_none() && after.is_some() && self.is_blocked(&change.path);
-        Ok((!is_blocked).then(|| Change { path: change.path.clone(), before: now, after }))
+        Ok(change
+            .merged_into(now)
+            .filter(|step| step.before.is_some() || step.after.is_none() || !self.is_blocked(&step.path)))
     }
 
     /// Whether something that the patch does not remove is in the way of a new file.
@@ -139,7 +125,7 @@ impl Job {
 
     fn commit(&self, steps: &[Change], staging: &Path) -> Result<()> {
         // What is about to be overwritten, for the user to recover by hand if all else fails.
-        let backup = super::render(steps);
+        let backup = offshoot_patch::render(steps);
         fs::write(&self.journal, backup)
             .and_then(|()| File::open(&self.journal)?.sync_all())
             .at("write", &self.journal)?;

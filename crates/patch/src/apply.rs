@@ -1,16 +1,17 @@
-//! Applies a patch in memory.
+//! Takes a patch's text and the files of a base, and gives the changes that the patch makes to them.
 
 use std::collections::BTreeMap;
 use std::io;
 
 use bstr::ByteSlice;
 use diffy::binary::BinaryPatch;
-use diffy::patch_set::{FileMode, FileOperation, FilePatch, PatchKind};
-use diffy::{Hunk, Line};
+use diffy::patch_set::PatchKind;
 
-use super::{PatchError, read};
-use crate::changes::MAX_FILE_BYTES;
-use crate::{Blob, Change, names};
+use crate::change::{Blob, Change, MAX_FILE_BYTES};
+use crate::diff::{FileDiff, Hunk, Line, LineKind, Side};
+use crate::error::PatchError;
+use crate::parse::{parse, parse_section};
+use crate::{names, render};
 
 /// Lines of context that may be ignored at each end of a hunk that fits nowhere, as `patch` does by default.
 const MAX_FUZZ: usize = 2;
@@ -20,9 +21,7 @@ const MAX_FUZZ: usize = 2;
 /// Takes git's format and plain unified diffs, with or without `a/` and `b/`. A hunk may have moved.
 pub fn changes(patch: &[u8], base: impl Fn(&str) -> io::Result<Option<Blob>>) -> Result<Vec<Change>, PatchError> {
     let mut tree = Tree { base: &base, changes: BTreeMap::new() };
-    for section in read::sections(patch)? {
-        tree.apply(&section.parse()?)?;
-    }
+    parse(patch)?.iter().try_for_each(|file| tree.apply(file))?;
     let written: Vec<String> =
         tree.changes.values().filter(|change| change.after.is_some()).map(|change| change.path.clone()).collect();
     for path in &written {
@@ -35,6 +34,37 @@ pub fn changes(patch: &[u8], base: impl Fn(&str) -> io::Result<Option<Blob>>) ->
         }
     }
     Ok(tree.changes.into_values().filter(|change| change.before != change.after).collect())
+}
+
+/// A patch that `git apply` takes, given one that made these `changes`. That is stricter than [`changes`], so unless
+/// the text is exactly as git would have written it, it is written anew.
+pub fn for_git(patch: &[u8], changes: &[Change]) -> String {
+    let files = parse(patch).unwrap_or_default();
+    let text: String = files.iter().map(FileDiff::to_string).collect();
+    let is_exact = |file: &FileDiff| changes.iter().any(|change| change.path == file.path() && is_exact(file, change));
+    let is_kept = text.as_bytes() == patch && !text.contains('\r') && files.len() == changes.len();
+    if is_kept && files.iter().all(is_exact) { text } else { render::render(changes) }
+}
+
+/// Whether the headers are git's own for this change, and each hunk fits where it says that it does.
+fn is_exact(file: &FileDiff, Change { path, before, after }: &Change) -> bool {
+    let (before, after) = (before.as_ref(), after.as_ref());
+    let is_hash = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let without_index = |rest: &'_ str| -> Option<usize> {
+        let (line, _) = rest.strip_prefix("index ")?.split_once('\n')?;
+        let (old, new) = line.trim_end_matches(" 100644").trim_end_matches(" 100755").split_once("..")?;
+        (is_hash(old) && is_hash(new)).then_some("index \n".len() + line.len())
+    };
+    let rest = file.header.strip_prefix(&render::git_header(path, before, after));
+    let rest = rest.map_or(&file.header[..], |rest| &rest[without_index(rest).unwrap_or(0)..]);
+    let old: Vec<&[u8]> = before.iter().flat_map(|blob| blob.bytes.lines_with_terminator()).collect();
+    // Git takes a hunk with no context after it to mean the end of the file.
+    let fits = |hunk: &Hunk| {
+        old.get(hunk.old.clone()) == Some(&hunk.lines_without(LineKind::Added))
+            && (hunk.old.end == old.len() || hunk.lines.last().is_some_and(|line| line.kind == LineKind::Context))
+    };
+    rest.replace("\t\n", "\n") == render::name_lines(path, before, after).replace("\t\n", "\n")
+        && file.hunks.iter().all(fits)
 }
 
 fn misfit(path: &str, reason: impl ToString) -> PatchError {
@@ -61,9 +91,9 @@ impl Tree<'_> {
         self.file(path).is_ok_and(|change| change.after.is_some())
     }
 
-    /// The path that a patch means by one of `names`, which may start with a directory that is not the repository's.
-    fn locate(&mut self, names: &[&[u8]], should_exist: bool) -> String {
-        let names: Vec<String> = names.iter().map(|name| names::from_bytes(name)).collect();
+    /// The path that a patch means by one of its names, which may start with a directory that is not the repository's.
+    fn locate(&mut self, sides: &[&Side], should_exist: bool) -> String {
+        let names: Vec<String> = sides.iter().map(|side| side.name.clone()).collect();
         let stripped = |name: &String| {
             name.split_once('/').filter(|(first, _)| !matches!(*first, "" | "..")).map(|(_, rest)| rest.to_owned())
         };
@@ -81,43 +111,36 @@ impl Tree<'_> {
         shared.filter(|_| found.is_none()).unwrap_or_else(|| candidates.swap_remove(found.unwrap_or(0)))
     }
 
-    fn apply(&mut self, file: &FilePatch<'_, [u8]>) -> Result<(), PatchError> {
-        let (source, target) = match file.operation() {
-            FileOperation::Create(name) => (None, Some(self.locate(&[name], false))),
-            FileOperation::Delete(name) => (Some(self.locate(&[name], true)), None),
-            FileOperation::Modify { original, modified } => {
-                let path = self.locate(&[modified, original], true);
-                let only_adds = file
-                    .patch()
-                    .as_text()
-                    .is_some_and(|text| matches!(text.hunks(), [hunk] if hunk.old_range().end() == 0));
+    fn apply(&mut self, file: &FileDiff) -> Result<(), PatchError> {
+        let (source, target) = match (&file.old, &file.new) {
+            (Some(old), Some(new)) if file.is_rename || file.is_copy => {
+                (Some(old.path.clone()), Some(new.path.clone()))
+            }
+            (Some(old), Some(new)) => {
+                let path = self.locate(&[new, old], true);
+                let only_adds = matches!(&file.hunks[..], [hunk] if hunk.old.end == 0);
                 ((!only_adds || self.exists(&path)).then(|| path.clone()), Some(path))
             }
-            FileOperation::Rename { from, to } | FileOperation::Copy { from, to } => {
-                (Some(names::from_bytes(from)), Some(names::from_bytes(to)))
+            (old, new) => {
+                (old.as_ref().map(|old| self.locate(&[old], true)), new.as_ref().map(|new| self.locate(&[new], false)))
             }
         };
         let path = source.as_ref().or(target.as_ref()).cloned().unwrap_or_default();
         let old = match &source {
             // The source of a copy is the file as it was, whatever else the patch does to it.
-            Some(source) if file.operation().is_copy() => self.file(source)?.before.clone(),
+            Some(source) if file.is_copy => self.file(source)?.before.clone(),
             Some(source) => self.file(source)?.after.take(),
             None => Some(Blob { bytes: Vec::new(), mode: Blob::FILE }),
         };
-        if [file.old_mode(), file.new_mode()].contains(&Some(&FileMode::Gitlink)) {
+        if file.old.iter().chain(&file.new).any(|side| side.mode == Some(Blob::SUBMODULE)) {
             return Err(misfit(&path, "it changes which commit a submodule is at"));
         }
         let old = old.ok_or_else(|| misfit(&path, "there is no such file"))?;
-        let bytes = patched(&old.bytes, file.patch(), target.is_none()).map_err(|reason| misfit(&path, reason))?;
+        let bytes = patched(&old.bytes, file).map_err(|reason| misfit(&path, reason))?;
         let Some(target) = target else {
             return if bytes.is_empty() { Ok(()) } else { Err(misfit(&path, "it holds more than the patch deletes")) };
         };
-        let mode = match file.new_mode() {
-            Some(FileMode::Executable) => Blob::EXECUTABLE,
-            Some(FileMode::Symlink) => Blob::LINK,
-            Some(_) => Blob::FILE,
-            None => old.mode,
-        };
+        let mode = file.new.as_ref().and_then(|new| new.mode).unwrap_or(old.mode);
         match self.file(&target)?.after.replace(Blob { bytes, mode }) {
             Some(_) => Err(misfit(&target, "it already exists")),
             None => Ok(()),
@@ -130,10 +153,14 @@ fn shared_ending(a: &str, b: &str) -> Option<String> {
     shared.map(|(part, _)| part.to_owned()).reduce(|rest, part| format!("{part}/{rest}"))
 }
 
-fn patched(old: &[u8], patch: &PatchKind<'_, [u8]>, is_deletion: bool) -> Result<Vec<u8>, String> {
-    match patch {
-        PatchKind::Text(text) if is_deletion && text.hunks().is_empty() => Ok(Vec::new()),
-        PatchKind::Text(text) => apply_hunks(old, text.hunks()),
+fn patched(old: &[u8], file: &FileDiff) -> Result<Vec<u8>, String> {
+    let is_deletion = file.new.is_none();
+    if file.binary.is_none() {
+        return if is_deletion && file.hunks.is_empty() { Ok(Vec::new()) } else { apply_hunks(old, &file.hunks) };
+    }
+    // Only the library's own form of a binary patch can decode it.
+    match parse_section(file.to_string().as_bytes()).map_err(|error| error.to_string())?.patch() {
+        PatchKind::Text(_) => Err("its binary content cannot be read".into()),
         PatchKind::Binary(BinaryPatch::Marker) if is_deletion => Ok(Vec::new()),
         PatchKind::Binary(BinaryPatch::Marker) => Err("its binary content is missing; use `git diff --binary`".into()),
         PatchKind::Binary(BinaryPatch::Full { forward, .. }) if forward.data.size > MAX_FILE_BYTES => {
@@ -151,31 +178,31 @@ fn patched(old: &[u8], patch: &PatchKind<'_, [u8]>, is_deletion: bool) -> Result
     }
 }
 
-fn apply_hunks(old: &[u8], hunks: &[Hunk<'_, [u8]>]) -> Result<Vec<u8>, String> {
+fn apply_hunks(old: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
     let lines: Vec<&[u8]> = old.lines_with_terminator().collect();
     let (mut new, mut copied, mut drift) = (Vec::with_capacity(old.len()), 0, 0);
     for (number, hunk) in hunks.iter().enumerate() {
-        let range = hunk.old_range();
-        let stated = if range.is_empty() { range.start() } else { range.start().saturating_sub(1) }.min(lines.len());
-        let fit = find(&lines, copied, stated.saturating_add_signed(drift), hunk.lines())
-            .ok_or_else(|| format!("hunk {} does not match the file near line {}", number + 1, range.start()))?;
+        let stated = hunk.old.start.min(lines.len());
+        let fit = find(&lines, copied, stated.saturating_add_signed(drift), &hunk.lines).ok_or_else(|| {
+            format!("hunk {} does not match the file near line {}", number + 1, hunk.old.start.saturating_add(1))
+        })?;
         drift = fit.at as isize - (stated + fit.skipped) as isize;
         new.extend(lines[copied..fit.at].concat());
         copied = fit.at;
         let uses_crlf = lines.get(fit.at).is_some_and(|line| line.ends_with(b"\r\n"));
-        for line in fit.lines {
-            if !matches!(line, Line::Delete(_)) && new.last().is_some_and(|last| *last != b'\n') {
+        for Line { kind, text } in fit.lines {
+            if *kind != LineKind::Removed && new.last().is_some_and(|last| *last != b'\n') {
                 new.push(b'\n');
             }
-            match line {
-                Line::Context(_) => new.extend_from_slice(lines[copied]),
-                Line::Insert(text) if fit.is_loose && text.ends_with(b"\n") => {
+            match kind {
+                LineKind::Context => new.extend_from_slice(lines[copied]),
+                LineKind::Added if fit.is_loose && text.ends_with(b"\n") => {
                     new.extend([without_ending(text), if uses_crlf { b"\r\n" } else { b"\n" }].concat());
                 }
-                Line::Insert(text) => new.extend_from_slice(text),
-                Line::Delete(_) => {}
+                LineKind::Added => new.extend_from_slice(text),
+                LineKind::Removed => {}
             }
-            copied += usize::from(!matches!(line, Line::Insert(_)));
+            copied += usize::from(*kind != LineKind::Added);
         }
     }
     if copied < lines.len() && new.last().is_some_and(|last| *last != b'\n') {
@@ -189,7 +216,7 @@ fn apply_hunks(old: &[u8], hunks: &[Hunk<'_, [u8]>]) -> Result<Vec<u8>, String> 
 struct Fit<'a> {
     at: usize,
     /// The hunk's lines, less any context that was ignored.
-    lines: &'a [Line<'a, [u8]>],
+    lines: &'a [Line],
     /// How much leading context was ignored.
     skipped: usize,
     /// Whether it fits only with line endings ignored.
@@ -197,8 +224,8 @@ struct Fit<'a> {
 }
 
 /// The best fit at or after line `first`, and the nearest such to `expected`.
-fn find<'a>(file: &[&[u8]], first: usize, expected: usize, hunk: &'a [Line<'a, [u8]>]) -> Option<Fit<'a>> {
-    let is_context = |line: &&Line<'_, [u8]>| matches!(line, Line::Context(_));
+fn find<'a>(file: &[&[u8]], first: usize, expected: usize, hunk: &'a [Line]) -> Option<Fit<'a>> {
+    let is_context = |line: &&Line| line.kind == LineKind::Context;
     let (leading, trailing) =
         (hunk.iter().take_while(is_context).count(), hunk.iter().rev().take_while(is_context).count());
     let mut tries = (0..=MAX_FUZZ).flat_map(|fuzz| [(fuzz, false), (fuzz, true)]);
@@ -207,13 +234,8 @@ fn find<'a>(file: &[&[u8]], first: usize, expected: usize, hunk: &'a [Line<'a, [
         let kept = leading.max(trailing).saturating_sub(fuzz).max(1);
         let skipped = leading.saturating_sub(kept);
         let lines = hunk.get(skipped..hunk.len() - trailing.saturating_sub(kept))?;
-        let wanted: Vec<&[u8]> = lines
-            .iter()
-            .filter_map(|line| match line {
-                Line::Context(text) | Line::Delete(text) => Some(*text),
-                Line::Insert(_) => None,
-            })
-            .collect();
+        let wanted: Vec<&[u8]> =
+            lines.iter().filter(|line| line.kind != LineKind::Added).map(|line| &line.text[..]).collect();
         let last = file.len().checked_sub(wanted.len()).filter(|last| *last >= first)?;
         let is_same = |(a, b): (&&[u8], &&[u8])| a == b || (is_loose && without_ending(a) == without_ending(b));
         let fits = |at: &usize| file[*at..].iter().zip(&wanted).all(is_same);

@@ -1,59 +1,101 @@
-//! Turns a patch file, as people save them, into one piece of text for each file that it changes.
+//! Turns a patch file, as people save them, into a diff for each file that it changes.
 
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
-use diffy::patch_set::{FilePatch, ParseOptions, PatchSet};
+use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSet};
 
-use super::{MAX_PATCH_BYTES, PatchError};
+use crate::change::Blob;
+use crate::diff::{FileDiff, Hunk, Line, LineKind, Side};
+use crate::error::PatchError;
+use crate::names;
+
+/// A longer patch is refused unread.
+pub const MAX_PATCH_BYTES: usize = 256 << 20;
 
 const GIT_HEADER: &[u8] = b"diff --git ";
 
-/// One file's headers and hunks, in the strict form that the parser takes.
-pub(super) struct Section {
-    text: Vec<u8>,
+/// Takes git's format and plain unified diffs. Text around them, such as mail headers or a code fence, is passed over.
+pub fn parse(patch: &[u8]) -> Result<Vec<FileDiff>, PatchError> {
+    sections(patch)?.iter().map(|section| Ok(file_diff(section, &parse_section(section)?))).collect()
 }
 
-impl Section {
-    pub fn is_git(&self) -> bool {
-        self.text.starts_with(GIT_HEADER)
+/// Reads one file's headers and hunks, which must be in the strict form that the library takes.
+pub(crate) fn parse_section(text: &[u8]) -> Result<FilePatch<'_, [u8]>, PatchError> {
+    let options = if text.starts_with(GIT_HEADER) { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
+    // The library stops at a header line that it does not know, and would leave the change out without a word.
+    let hunks = text.lines().filter(|line| line.starts_with(b"@@ ")).count();
+    let reason = match PatchSet::parse_bytes(text, options).next() {
+        Some(Ok(file)) if file.patch().as_text().is_none_or(|text| text.hunks().len() == hunks) => return Ok(file),
+        Some(Ok(_)) => "a stray line comes before its hunks".to_owned(),
+        Some(Err(error)) => error.to_string(),
+        None => "it is empty".to_owned(),
+    };
+    let header = text.lines().next().unwrap_or_default().to_str_lossy();
+    Err(PatchError::Malformed(format!("{reason}, in the part headed {header:?}")))
+}
+
+fn file_diff(section: &[u8], file: &FilePatch<'_, [u8]>) -> FileDiff {
+    let side = |name: &[u8], mode: Option<&FileMode>, has_prefix: bool| {
+        let name = names::from_bytes(name);
+        let path = name.strip_prefix("a/").or(name.strip_prefix("b/")).filter(|_| has_prefix).unwrap_or(&name);
+        let mode = mode.map(|mode| match mode {
+            FileMode::Executable => Blob::EXECUTABLE,
+            FileMode::Symlink => Blob::LINK,
+            FileMode::Gitlink => Blob::SUBMODULE,
+            _ => Blob::FILE,
+        });
+        Side { path: path.to_owned(), mode, name }
+    };
+    let (old, new, has_prefix) = match file.operation() {
+        FileOperation::Create(name) => (None, Some(name), true),
+        FileOperation::Delete(name) => (Some(name), None, true),
+        FileOperation::Modify { original, modified } => (Some(original), Some(modified), true),
+        FileOperation::Rename { from, to } | FileOperation::Copy { from, to } => (Some(from), Some(to), false),
+    };
+    let is_body = |line: &&[u8]| ["@@ ", "GIT binary patch", "Binary files "].iter().any(|it| line.starts_with_str(it));
+    let (header, body) =
+        section.split_at(section.lines_with_terminator().take_while(|it| !is_body(it)).map(<[u8]>::len).sum());
+    let text = file.patch().as_text();
+    FileDiff {
+        old: old.map(|name| side(name, file.old_mode(), has_prefix)),
+        new: new.map(|name| side(name, file.new_mode(), has_prefix)),
+        is_copy: file.operation().is_copy(),
+        is_rename: file.operation().is_rename(),
+        header: header.to_str_lossy().into_owned(),
+        hunks: text.iter().flat_map(|text| text.hunks()).map(hunk).collect(),
+        binary: text.is_none().then(|| body.to_str_lossy().into_owned()),
     }
-
-    pub fn parse<'a>(&'a self) -> Result<FilePatch<'a, [u8]>, PatchError> {
-        let options = if self.is_git() { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-        let parsed =
-            PatchSet::parse_bytes(&self.text, options).next().map(|file| file.map_err(|error| error.to_string()));
-        // The parser stops at a header line that it does not know, and would leave the change out without a word.
-        let hunks = self.text.lines().filter(|line| line.starts_with(b"@@ ")).count();
-        let whole = |file: FilePatch<'a, [u8]>| match file.patch().as_text() {
-            Some(text) if text.hunks().len() != hunks => Err("a stray line comes before its hunks".to_owned()),
-            _ => Ok(file),
-        };
-        parsed.unwrap_or_else(|| Err("it is empty".into())).and_then(whole).map_err(|reason| {
-            let header = self.text.lines().next().unwrap_or_default().to_str_lossy();
-            PatchError::Malformed(format!("{reason}, in the part headed {header:?}"))
-        })
-    }
 }
 
-/// What `describe` says of each file's part of a patch, for a caller with no repository to apply it to.
-pub fn map_files<T>(patch: &[u8], describe: impl Fn(&FilePatch<'_, [u8]>) -> T) -> Result<Vec<T>, PatchError> {
-    sections(patch)?.iter().map(|section| Ok(describe(&section.parse()?))).collect()
+fn hunk(hunk: &diffy::Hunk<'_, [u8]>) -> Hunk {
+    // An empty range is named by the line before it.
+    let [old, new] = [hunk.old_range(), hunk.new_range()].map(|range| {
+        let start = range.start().saturating_sub(usize::from(!range.is_empty()));
+        start..start.saturating_add(range.len())
+    });
+    let line = |line: &diffy::Line<'_, [u8]>| match line {
+        diffy::Line::Context(text) => Line { kind: LineKind::Context, text: text.to_vec() },
+        diffy::Line::Delete(text) => Line { kind: LineKind::Removed, text: text.to_vec() },
+        diffy::Line::Insert(text) => Line { kind: LineKind::Added, text: text.to_vec() },
+    };
+    let heading = hunk.function_context().unwrap_or_default().to_str_lossy().trim_end_matches('\n').to_owned();
+    Hunk { old, new, heading, lines: hunk.lines().iter().map(line).collect() }
 }
 
-/// Text around the diffs, such as mail headers or a code fence, is passed over.
-pub(super) fn sections(patch: &[u8]) -> Result<Vec<Section>, PatchError> {
+/// Splits a patch into one piece of text for each file, repaired for [`parse_section`].
+fn sections(patch: &[u8]) -> Result<Vec<Vec<u8>>, PatchError> {
     if patch.len() > MAX_PATCH_BYTES {
         return Err(PatchError::Malformed(format!("it is larger than {} MB", MAX_PATCH_BYTES >> 20)));
     }
     let patch = as_written(patch)?;
     let mut lines = &patch.lines_with_terminator().collect::<Vec<_>>()[..];
-    let mut sections: Vec<Section> = Vec::new();
+    let mut sections: Vec<Vec<u8>> = Vec::new();
     let mut is_in_git_header = false;
     while let Some(line) = lines.split_off_first() {
         let has_names = line.starts_with(b"--- ") && lines.first().is_some_and(|next| next.starts_with(b"+++ "));
         if line.starts_with(GIT_HEADER) || (has_names && !is_in_git_header) {
-            sections.push(Section { text: Vec::new() });
+            sections.push(Vec::new());
             is_in_git_header = line.starts_with(GIT_HEADER);
         }
         if line.starts_with(b"diff --cc ") || (line.starts_with(b"Binary files ") && !is_in_git_header) {
@@ -62,7 +104,7 @@ pub(super) fn sections(patch: &[u8]) -> Result<Vec<Section>, PatchError> {
                 line.trim().as_bstr()
             )));
         }
-        let Some(Section { text }) = sections.last_mut() else { continue };
+        let Some(text) = sections.last_mut() else { continue };
         if has_names {
             text.extend([(*line).into(), dated_as_absent(lines.split_off_first().unwrap_or(line))].concat());
             is_in_git_header = false;

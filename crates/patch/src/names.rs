@@ -1,4 +1,4 @@
-//! Repository paths as text.
+//! Turns the bytes of a repository path into text and back, and takes such text apart.
 //!
 //! A byte of a file name that is not UTF-8 is carried as one character of the last private-use block, so that any
 //! name survives the trip through a `String`.
@@ -13,7 +13,8 @@ fn escaped_byte(character: char) -> Option<u8> {
     u8::try_from(u32::from(character).checked_sub(ESCAPES)?).ok().filter(|byte| !byte.is_ascii())
 }
 
-pub(crate) fn from_bytes(bytes: &[u8]) -> String {
+/// The text for a name.
+pub fn from_bytes(bytes: &[u8]) -> String {
     if let Some(plain) = str::from_utf8(bytes).ok().filter(|text| text.is_ascii()) {
         return plain.to_owned();
     }
@@ -31,7 +32,8 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> String {
     text
 }
 
-pub(crate) fn to_bytes(name: &str) -> Vec<u8> {
+/// The inverse of [`from_bytes`].
+pub fn to_bytes(name: &str) -> Vec<u8> {
     if name.is_ascii() {
         return name.into();
     }
@@ -45,32 +47,34 @@ pub(crate) fn to_bytes(name: &str) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn from_path(path: &Path) -> String {
+/// The text for a path.
+pub fn from_path(path: &Path) -> String {
     from_bytes(path.as_os_str().as_bytes())
 }
 
-pub(crate) fn to_path(name: &str) -> PathBuf {
+/// The inverse of [`from_path`].
+pub fn to_path(name: &str) -> PathBuf {
     OsString::from_vec(to_bytes(name)).into()
 }
 
 /// Whether a patch may name this path: it is relative, stays in the repository, and keeps out of `.git`.
-pub(crate) fn is_patchable(name: &str) -> bool {
+pub fn is_patchable(name: &str) -> bool {
     !name.contains('\0')
         && name.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.eq_ignore_ascii_case(".git"))
 }
 
 /// The directories above `name`, outermost first, without the root.
-pub(crate) fn parents(name: &str) -> impl DoubleEndedIterator<Item = &str> {
+pub fn parents(name: &str) -> impl DoubleEndedIterator<Item = &str> {
     name.match_indices('/').map(|(end, _)| &name[..end])
 }
 
 /// The directory that holds `name`. The root is the empty name.
-pub(crate) fn parent(name: &str) -> &str {
+pub fn parent(name: &str) -> &str {
     parents(name).next_back().unwrap_or("")
 }
 
 /// The range of sorted names that lie under `directory`.
-pub(crate) fn under(directory: &str) -> std::ops::Range<String> {
+pub fn under(directory: &str) -> std::ops::Range<String> {
     match directory {
         "" => String::new()..char::MAX.to_string().repeat(256),
         // '0' is the character after '/'.
@@ -78,12 +82,29 @@ pub(crate) fn under(directory: &str) -> std::ops::Range<String> {
     }
 }
 
-pub(crate) fn join(directory: &str, name: &str) -> String {
+/// The path of `name` in `directory`, which is empty for the root.
+pub fn join(directory: &str, name: &str) -> String {
     if directory.is_empty() { name.to_owned() } else { [directory, name].join("/") }
 }
 
-pub(crate) fn file_name(name: &str) -> &str {
+/// The last part of a path.
+pub fn file_name(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
+}
+
+/// Quotes a name as git does.
+pub fn quote(name: &str) -> String {
+    let bytes = to_bytes(name);
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !b"\"\\".contains(byte);
+    if bytes.iter().all(is_plain) && !name.ends_with(' ') {
+        return name.to_owned();
+    }
+    let escape = |byte: &u8| match byte {
+        b'"' | b'\\' => format!("\\{}", char::from(*byte)),
+        _ if is_plain(byte) => char::from(*byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", bytes.iter().map(escape).collect::<String>())
 }
 
 #[cfg(test)]

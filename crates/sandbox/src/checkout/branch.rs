@@ -11,12 +11,9 @@ use std::process::{Command, Stdio};
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
-use super::PatchError;
-use super::checkout::merge;
+use super::ApplyError;
 use crate::error::Context;
 use crate::{Blob, Change, SandboxError, names, program};
-
-const SUBMODULE: u32 = 0o160_000;
 
 pub struct Commit {
     pub short_id: String,
@@ -36,14 +33,14 @@ pub fn commit_to_branch(
     changes: &[Change],
     name: &str,
     message: &str,
-) -> Result<Commit, PatchError> {
+) -> Result<Commit, ApplyError> {
     let git = Git { repository, scratch: TempDir::new().doing("make a temporary directory")? };
     let head = git.text(["rev-parse", "--verify", "HEAD^{commit}"], b"");
-    let head = head.map_err(|_| PatchError::NoBranch("the repository has no commit to start from; make one".into()))?;
+    let head = head.map_err(|_| ApplyError::NoBranch("the repository has no commit to start from; make one".into()))?;
     git.check_new_branch(name)?;
     let updates = git.merge_with(&git.files_of(&head)?, changes)?;
     if updates.is_empty() {
-        return Err(PatchError::AlreadyCommitted);
+        return Err(ApplyError::AlreadyCommitted);
     }
     git.run(["read-tree", &head], b"")?;
     git.run(["update-index", "-z", "--index-info"], &updates)?;
@@ -55,7 +52,7 @@ pub fn commit_to_branch(
     let short_id = git.text(["rev-parse", "--short", &commit], b"")?;
     let status = git.command().env_remove("GIT_INDEX_FILE").args(["status", "--porcelain"]).output();
     git.run(["branch", "--no-track", "--", name, &commit], b"")
-        .map_err(|error| PatchError::NoBranch(error.to_string()))?;
+        .map_err(|error| ApplyError::NoBranch(error.to_string()))?;
     Ok(Commit { short_id, leaves_out_work: status.is_ok_and(|status| !status.stdout.is_empty()) })
 }
 
@@ -65,8 +62,8 @@ struct Git<'a> {
 }
 
 impl Git<'_> {
-    fn check_new_branch(&self, name: &str) -> Result<(), PatchError> {
-        let refuse = |fault: &str| Err(PatchError::NoBranch(format!("`{name}` {fault}; choose another name")));
+    fn check_new_branch(&self, name: &str) -> Result<(), ApplyError> {
+        let refuse = |fault: &str| Err(ApplyError::NoBranch(format!("`{name}` {fault}; choose another name")));
         if !self.text(["check-ref-format", "--branch", name], b"").is_ok_and(|checked| checked == name) {
             return refuse("is not a name that git allows");
         }
@@ -86,32 +83,32 @@ impl Git<'_> {
     }
 
     /// The input of `update-index` that turns `head` into the merged tree.
-    fn merge_with(&self, head: &BTreeMap<String, Entry>, changes: &[Change]) -> Result<Vec<u8>, PatchError> {
+    fn merge_with(&self, head: &BTreeMap<String, Entry>, changes: &[Change]) -> Result<Vec<u8>, ApplyError> {
         let removed: Vec<_> = changes.iter().filter(|it| it.after.is_none()).map(|it| it.path.as_str()).collect();
         let stays = |path: &str| head.contains_key(path) && !removed.contains(&path);
         let (mut removals, mut additions, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
         for change in changes {
             let path = change.path.as_str();
-            let is_submodule = |it: &&str| head.get(*it).is_some_and(|entry| entry.mode == SUBMODULE);
+            let is_submodule = |it: &&str| head.get(*it).is_some_and(|entry| entry.mode == Blob::SUBMODULE);
             if let Some(submodule) = names::parents(path).chain([path]).find(is_submodule) {
                 let cause = format!("the patch changes the submodule {submodule}; apply it without --branch");
-                return Err(PatchError::NoBranch(cause));
+                return Err(ApplyError::NoBranch(cause));
             }
             let read = |entry: &Entry| self.blob(&entry.id).map(|bytes| Blob { bytes, mode: entry.mode });
             let now = head.get(path).map(read).transpose()?;
             let is_blocked = names::parents(path).any(stays) || head.range(names::under(path)).any(|(it, _)| stays(it));
             let name = names::to_bytes(path);
-            match merge(&self.as_git_stores_it(change, now.as_ref())?, &now) {
+            match self.as_git_stores_it(change, now.as_ref())?.merged_into(now.clone()).map(|merged| merged.after) {
                 Some(merged) if merged == now => {}
                 Some(None) => removals.extend([format!("0 {}\t", head[path].id).as_bytes(), &name, b"\0"].concat()),
                 Some(Some(merged)) if !is_blocked => {
                     let id = self.text(["hash-object", "-w", "--no-filters", "--stdin"], &merged.bytes)?;
                     additions.extend([format!("{:o} {id}\t", merged.mode).as_bytes(), &name, b"\0"].concat());
                 }
-                _ => conflicts.push(super::render::quote(path)),
+                _ => conflicts.push(names::quote(path)),
             }
         }
-        if conflicts.is_empty() { Ok([removals, additions].concat()) } else { Err(PatchError::NotOnHead(conflicts)) }
+        if conflicts.is_empty() { Ok([removals, additions].concat()) } else { Err(ApplyError::NotOnHead(conflicts)) }
     }
 
     /// A patch is between working files, which line-ending rules and filters make differ from git's own.
