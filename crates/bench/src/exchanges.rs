@@ -120,6 +120,7 @@ fn converse(name: &str, server: &Server) -> Result<(Turn, bool), ModelError> {
         budget: &Budget::new(None, 0.0, 0.0),
         purse: Purse::Attempts,
         on_charge: &|_| {},
+        on_estimate: &|_| {},
         on_notice: &|_| remarked.store(true, Relaxed),
     };
     let send =

@@ -15,6 +15,7 @@ const AMPLE_OUTPUT_TOKENS: u32 = 4096;
 #[derive(Debug)]
 pub struct Budget {
     limit_usd: Option<f64>,
+    limit_tokens: Option<u64>,
     selection_share: f64,
     books: Mutex<Books>,
     settled: Condvar,
@@ -26,6 +27,8 @@ struct Books {
     spent: f64,
     /// Estimates for replies that broke off before stating their usage. They may have been billed.
     doubtful: f64,
+    /// Used by models with no price.
+    tokens: u64,
     reserved: f64,
     reservations: usize,
     probes: usize,
@@ -47,6 +50,8 @@ pub struct Meter<'a> {
     pub purse: Purse,
     /// Called for every billed try, failed ones too.
     pub on_charge: &'a (dyn Fn(Usage) + Sync),
+    /// Called with the dollars that a broken try may have been billed beyond what it stated.
+    pub on_estimate: &'a (dyn Fn(f64) + Sync),
     pub on_notice: &'a (dyn Fn(&str) + Sync),
 }
 
@@ -88,11 +93,36 @@ impl Budget {
         let books = Mutex::new(Books { spent: already_spent, ..Books::default() });
         Budget {
             limit_usd,
+            limit_tokens: None,
             selection_share: selection_share.clamp(0.0, 1.0),
             books,
             settled: Condvar::new(),
             shared: OnceLock::new(),
         }
+    }
+
+    /// Lets models with no price be called, until they have used `limit` tokens between them.
+    pub fn with_token_limit(mut self, limit: Option<u64>, already_used: u64) -> Budget {
+        self.books.get_mut().tokens = already_used;
+        Budget { limit_tokens: limit, ..self }
+    }
+
+    /// Says why a model with no price may not be called now.
+    pub(crate) fn admit_unpriced(&self, name: &str, purse: Purse) -> Result<(), ModelError> {
+        if self.limit_tokens.is_none() && self.is_limited() {
+            let message = format!("{name} has no known price, so a budget cannot hold; add --price IN,OUT");
+            return Err(ModelError::config(message));
+        }
+        if self.remaining(purse) == Some(0.0) {
+            let message = "the default budget is used up; add --price IN,OUT and --budget USD, or --budget none";
+            return Err(ModelError::new(ErrorKind::OverBudget, message));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn charge_tokens(&self, usage: &Usage) {
+        let mut books = self.books.lock();
+        books.tokens = books.tokens.saturating_add(usage.prompt_tokens()).saturating_add(usage.output_tokens);
     }
 
     /// From now on every call must fit in `shared` too. Only the first such budget counts.
@@ -115,6 +145,9 @@ impl Budget {
 
     fn left(&self, books: &Books, purse: Purse) -> Option<f64> {
         let share = if purse == Purse::Attempts { 1.0 - self.selection_share } else { 1.0 };
+        if self.limit_tokens.is_some_and(|limit| books.tokens as f64 >= limit as f64 * share) {
+            return Some(0.0);
+        }
         self.limit_usd.map(|limit| (limit * share - books.spent - books.doubtful).max(0.0))
     }
 
@@ -173,7 +206,7 @@ impl Budget {
     }
 
     /// Counts against the limit without being reported as spent.
-    pub(crate) fn doubt(&self, usd: f64) {
+    pub fn doubt(&self, usd: f64) {
         self.books.lock().doubtful += usd;
         self.shared.get().inspect(|shared| shared.doubt(usd));
     }

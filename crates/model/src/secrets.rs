@@ -22,6 +22,12 @@ impl Secrets {
         self
     }
 
+    /// Whether `text` holds a key, as it is or as JSON writes it.
+    pub fn occur_in(&self, text: &str) -> bool {
+        let escaped = |key: &str| serde_json::Value::from(key).to_string();
+        self.0.iter().any(|key| text.contains(key) || text.contains(escaped(key).trim_matches('"')))
+    }
+
     pub fn mask(&self, text: String) -> String {
         let hide =
             |text: String, key: &String| if text.contains(key) { text.replace(key, "[key hidden]") } else { text };

@@ -208,6 +208,7 @@ impl Run {
             budget: &self.budget,
             purse: if matches!(actor.role(), Role::Coder | Role::Value) { Purse::Attempts } else { Purse::Selection },
             on_charge: &|usage| keep_failure(self.record(Event::Charged { actor: actor.clone(), usage })),
+            on_estimate: &|_| {},
             on_notice: &|notice| keep_failure(self.notice(notice)),
         };
         let turn = model.complete(request, &meter);

@@ -98,11 +98,6 @@ impl Remote {
 
     pub fn complete(&self, request: &Request, meter: &Meter) -> Result<Turn, ModelError> {
         let name = &self.spec.name;
-        if meter.budget.is_limited() && self.tariff.is_none() {
-            return Err(ModelError::config(format!(
-                "{name} has no known price, so a budget cannot hold; add --price IN,OUT"
-            )));
-        }
         if !request.tools.is_empty() && !self.supports_tools() {
             return Err(ModelError::new(
                 ErrorKind::NoToolSupport,

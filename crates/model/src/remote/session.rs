@@ -152,6 +152,9 @@ impl<'a> Session<'a> {
         let prompt_bound = forecast::prompt_bound(call.request, &remote.spec.name, body_bytes);
         let most_output =
             quirks.largest_cap.into_iter().chain(self.largest_cap).fold(remote.usual_output_cap(), u32::min);
+        if remote.tariff.is_none() {
+            meter.budget.admit_unpriced(&remote.spec.name, meter.purse)?;
+        }
         let tariff = remote.tariff.filter(|tariff| meter.budget.is_limited() && !tariff.is_free());
         let reserve = |tariff| {
             meter.budget.reserve(meter.purse, || {
@@ -176,7 +179,13 @@ impl<'a> Session<'a> {
             // The server may bill what it had no chance to state.
             let stated = bill.map(|bill| bill.usage);
             let unstated = remote.forecast.lock().unstated(stated, extent.prompt_bound, estimate.output_tokens);
-            meter.budget.doubt(cost(&unstated, 0).unwrap_or(0.0));
+            match cost(&unstated, 0) {
+                Some(usd) => {
+                    meter.budget.doubt(usd);
+                    (meter.on_estimate)(usd);
+                }
+                None => meter.budget.charge_tokens(&unstated),
+            }
             if bill.is_none() {
                 return;
             }
@@ -189,6 +198,9 @@ impl<'a> Session<'a> {
         usage.cost_usd = usage.cost_usd.filter(|_| remote.spec.price.is_none()).or(cost(&usage, hour_writes));
         remote.forecast.lock().learn(&usage, extent.prompt_bound, extent.output_cap);
         meter.budget.charge(usage.cost_usd.unwrap_or(0.0));
+        if remote.tariff.is_none() {
+            meter.budget.charge_tokens(&usage);
+        }
         (meter.on_charge)(usage);
         self.billed += usage;
         if self.prompt_was_trimmed(&usage) && !remote.has_trimmed_prompt.swap(true, Relaxed) {

@@ -65,6 +65,7 @@ impl Client {
             budget: &self.budget,
             purse: Purse::Attempts,
             on_charge: &|usage| *self.charged.lock() += usage,
+            on_estimate: &|_| {},
             on_notice: &|notice| self.notices.lock().push(notice.to_owned()),
         };
         self.model.complete(request, &meter)
