@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use offshoot_engine::store::{StoreError, StoredRun};
+use offshoot_history::store::{StoreError, StoredRun};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -95,7 +95,7 @@ impl Directory {
             return saved;
         }
         let of_run =
-            self.run(instance).and_then(|run| Some(Record::of(instance, &run, &run.database().ok()?.outline().ok()?)));
+            self.run(instance).and_then(|run| Some(Record::of(instance, &run, &run.database().ok()?.tree().ok()?)));
         match of_run {
             Some(record) if record.finished => {
                 // It can be made from the run again.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use offshoot_engine::settings::Settings;
 use offshoot_engine::{Observer, Run};
+use offshoot_history::Settings;
 
 use crate::directory::Directory;
 use crate::instance::Instance;

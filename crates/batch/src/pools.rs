@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use offshoot_engine::Submission;
 use offshoot_engine::candidate::Candidate;
-use offshoot_engine::select::Submission;
-use offshoot_engine::text;
+use offshoot_history::text;
 use serde::Deserialize;
 use serde_json::Value;
 

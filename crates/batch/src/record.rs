@@ -3,11 +3,8 @@
 use std::path::PathBuf;
 
 use offshoot_engine::candidate::Candidate;
-use offshoot_engine::select::Verified;
-use offshoot_engine::settings::Settings;
-use offshoot_engine::store::StoredRun;
-use offshoot_engine::strategy::StopReason;
-use offshoot_engine::tree::{Attempt, BranchPoint, Ending, Tree, path};
+use offshoot_history::store::StoredRun;
+use offshoot_history::{Attempt, BranchPoint, Ending, Settings, StopReason, Tree, Verified, path};
 use offshoot_model::Usage;
 use offshoot_sandbox::Backend;
 use serde::{Deserialize, Serialize};

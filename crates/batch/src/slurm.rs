@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use offshoot_engine::text;
+use offshoot_history::text;
 use serde::{Deserialize, Serialize};
 
 use crate::directory::{self, Directory};

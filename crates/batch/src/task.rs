@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use offshoot_engine::settings::Settings;
-use offshoot_engine::store::{Store, StoreError, StoredRun};
-use offshoot_engine::tree::Event;
-use offshoot_engine::{Error, Observer, Run, retry};
+use offshoot_engine::{Error, Observer, Run};
+use offshoot_history::Settings;
+use offshoot_history::store::{Store, StoreError, StoredRun};
 use offshoot_model::{Budget, ErrorKind};
 
 use crate::instance::Instance;
@@ -52,12 +51,12 @@ fn solve(
     let run = open(batch, instance, observer)?;
     // Before anything is spent: a run that nothing points to could not be resumed.
     batch.directory.save_run(instance, &run.stored)?;
-    budget.into_iter().for_each(|budget| run.budget.draw_on(Arc::clone(budget)));
+    budget.into_iter().for_each(|budget| run.budget().draw_on(Arc::clone(budget)));
     let end = record::cut_short(&run.tree()).map(|(end, _)| end);
     if end.is_some() {
-        run.record(Event::Retried(retry::Request { from: end, hint: None, attempts: 1 }.moves(&run)?))?;
+        run.retry(&offshoot_engine::Retry { from: end, hint: None, attempts: 1 })?;
     }
-    let solved = offshoot_engine::solve(&run);
+    let solved = run.solve();
     *record = Record::of(instance, &run.stored, &run.tree());
     let stored = run.stored.clone();
     drop(run);
@@ -68,7 +67,7 @@ fn solve(
     Ok(solved?)
 }
 
-fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_engine::Result<Arc<Run>> {
+fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_engine::Result<Run> {
     let settings = settings(&batch.template, instance);
     if let Some(stored) = batch.directory.run(instance) {
         if is_worth_resuming(&stored)? {
@@ -95,7 +94,7 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
 
 /// A run that has spent nothing starts again instead, so that corrected flags apply to it.
 fn is_worth_resuming(stored: &StoredRun) -> Result<bool, StoreError> {
-    match stored.database().and_then(|database| database.outline()) {
+    match stored.database().and_then(|database| database.tree()) {
         Ok(tree) => Ok(tree.holds_work()),
         Err(StoreError::Damaged { .. }) => Ok(false),
         Err(error) => Err(error),

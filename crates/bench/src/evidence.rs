@@ -4,8 +4,8 @@ use std::fs;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
-use offshoot_engine::select::{Stage, Verdict};
-use offshoot_engine::store::Store;
+use offshoot_history::store::Store;
+use offshoot_history::{Stage, Verdict};
 use offshoot_testkit::{Offshoot, Pool};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -67,7 +67,7 @@ fn try_pool(context: &Context, options: &Options, pool: &Pool) -> Result<Trial> 
     let (offshoot, started) = (context.offshoot(checkout.path())?, Instant::now());
     let choose = |regressions: &[&Vec<String>], arguments: &[&str]| -> Result<Verdict> {
         select(&offshoot, pool, regressions, arguments)?;
-        let tree = Store::new(offshoot.home()).latest(checkout.path())?.database()?.outline()?;
+        let tree = Store::new(offshoot.home()).latest(checkout.path())?.database()?.tree()?;
         Ok(tree.verdict.as_deref().context("the run has no verdict")?.clone())
     };
     let with_tests = choose(&[], &["-j", &options.jobs.to_string()])?;

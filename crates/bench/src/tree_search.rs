@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use offshoot_engine::settings::{Settings, Strategy};
-use offshoot_engine::strategy::mcts::MctsSettings;
-use offshoot_engine::strategy::{self, Decision, Move};
-use offshoot_engine::tree::{Actor, Ending, Event, Step, Tree, Value};
+use offshoot_engine::strategy;
+use offshoot_engine::strategy::Decision;
+use offshoot_history::{Actor, Ending, Event, MctsSettings, Move, Settings, Step, Tree, Value};
 use offshoot_testkit::{Biller, Rates, RecordedRun, Reply, Server, script};
 use serde_json::json;
 
@@ -26,7 +25,8 @@ pub struct Options {
 
 pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<()> {
     let tree = large_tree()?;
-    let milliseconds = median((0..200).map(|_| timed(|| strategy::next(&tree)).1));
+    let search = strategy::named("mcts")?;
+    let milliseconds = median((0..200).map(|_| timed(|| search.next(&tree)).1));
     report.at_most("Selecting a node among 10,000", milliseconds, 1.0, "ms");
 
     let runs = context.runnable_runs()?;
@@ -93,11 +93,11 @@ fn bill(context: &Context, run: &RecordedRun, flags: &[&str]) -> Result<Spent> {
 /// A tree grown by the search itself, with random rewards.
 fn large_tree() -> Result<Tree> {
     let mcts = MctsSettings { paper: true, iterations: 2 * NODES, ..MctsSettings::default() };
-    let settings = Settings { strategy: Strategy::Mcts, mcts, ..Settings::default() };
+    let settings = Settings { strategy: "mcts".into(), mcts, ..Settings::default() };
     let mut tree = Tree { settings: Arc::new(settings), ..Tree::default() };
     let step = Arc::new(Step::new(Default::default(), Default::default()));
-    let mut random = fastrand::Rng::with_seed(1);
-    while let (Decision::Wave(moves), true) = (strategy::next(&tree), tree.valued.nodes.len() < NODES) {
+    let (search, mut random) = (strategy::named("mcts")?, fastrand::Rng::with_seed(1));
+    while let (Decision::Wave(moves), true) = (search.next(&tree), tree.valued.nodes.len() < NODES) {
         let attempt = if let Move::Continue { attempt, .. } = moves[0] { attempt } else { tree.attempts.len() };
         let reward = Some(f64::from(random.i32(-20..=100)));
         let value = Value { reward, explanation: String::new(), feedback: String::new(), by_model: true };

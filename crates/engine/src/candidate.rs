@@ -1,37 +1,10 @@
 //! The patches that a run chooses among.
 
+use offshoot_history::{Attempt, Reproduction, Tree};
 use offshoot_sandbox::Change;
 use offshoot_syntax::FileEdit;
-use serde::{Deserialize, Serialize};
 
-use crate::Run;
-use crate::tree::{Attempt, Tree};
-
-/// A patch that was handed to `select`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct GivenPatch {
-    pub label: String,
-    pub patch: String,
-    /// Why it cannot be used, if that was known on reading it.
-    pub fault: Option<String>,
-    /// Tests that its source reports it to break.
-    #[serde(default)]
-    pub regressions: Vec<String>,
-}
-
-/// A command that its author says fails on the base and passes with the fix.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reproduction {
-    pub command: String,
-    pub files: Vec<ReproductionFile>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReproductionFile {
-    /// Relative to the root, or absolute inside the sandbox.
-    pub path: String,
-    pub text: String,
-}
+use crate::services::Services;
 
 #[derive(Clone, Default)]
 pub struct Candidate {
@@ -56,21 +29,21 @@ pub struct Candidate {
 
 impl Candidate {
     /// The run's candidates, in order of starting or of the arguments.
-    pub fn gather(run: &Run) -> Vec<Candidate> {
-        let mut candidates = Candidate::list(&run.tree());
-        candidates.iter_mut().for_each(|candidate| candidate.load_changes(run));
+    pub fn gather(services: &Services) -> Vec<Candidate> {
+        let mut candidates = Candidate::list(&services.journal.tree());
+        candidates.iter_mut().for_each(|candidate| candidate.load_changes(services));
         candidates
     }
 
-    pub fn of_attempt(run: &Run, index: usize) -> Candidate {
-        let mut candidate = Candidate::describe(&run.tree(), index);
-        candidate.load_changes(run);
+    pub fn of_attempt(services: &Services, index: usize) -> Candidate {
+        let mut candidate = Candidate::describe(&services.journal.tree(), index);
+        candidate.load_changes(services);
         candidate
     }
 
-    pub fn of_patch(run: &Run, patch: Option<String>) -> Candidate {
+    pub fn of_patch(services: &Services, patch: Option<String>) -> Candidate {
         let mut candidate = Candidate { patch, ..Candidate::default() };
-        candidate.load_changes(run);
+        candidate.load_changes(services);
         candidate
     }
 
@@ -105,9 +78,9 @@ impl Candidate {
         }
     }
 
-    fn load_changes(&mut self, run: &Run) {
+    fn load_changes(&mut self, services: &Services) {
         let Some(patch) = self.patch.as_ref().filter(|_| self.fault.is_none()) else { return };
-        match run.workspace.changes_of(patch.as_bytes()) {
+        match services.workspace.changes_of(patch.as_bytes()) {
             Ok(changes) => self.changes = changes,
             Err(error) => self.fault = Some(error.to_string()),
         }

@@ -1,7 +1,6 @@
+use offshoot_history::store::StoreError;
 use offshoot_model::{ErrorKind as ModelErrorKind, ModelError};
 use offshoot_sandbox::{ErrorKind as SandboxErrorKind, SandboxError};
-
-use crate::store::StoreError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -1,26 +1,35 @@
-//! The tree of attempts: agents, strategies, evidence and selection.
+//! Turns an issue into a chosen patch: give [`Run::create`] the settings, call [`Run::solve`], and read the
+//! [`outcome::Outcome`]. `examples/search.rs` does just that.
 //!
-//! A [`Run`] is an append-only log of [`tree::Event`]s. The [`tree::Tree`] is their fold, a strategy reads the tree to
-//! say which step to extend next, and [`solve`] carries that out until a patch can be chosen.
+//! Modules import only from the rows below their own:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `run`, [`outcome`] | wiring and the public interface |
+//! | `scheduler` | carries out a strategy's moves, then has a patch chosen |
+//! | [`select`], [`strategy`] | which patch wins; where the next attempts start |
+//! | [`checks`], `coder` | runs tests on a patch; makes one attempt |
+//! | `agent`, `tools` | the loop of model calls and tool calls |
+//! | [`footprint`], [`candidate`] | a patch, and what it edits |
+//! | [`services`] | the journal, memos, models, prompts and sandboxes of a run |
 
-pub mod agent;
+mod agent;
 pub mod candidate;
+pub mod checks;
+mod coder;
 mod error;
-pub mod evidence;
+pub mod footprint;
+pub mod hash;
 pub mod outcome;
 pub mod prompt;
-pub mod retry;
 mod run;
 mod scheduler;
 pub mod select;
-pub mod settings;
-pub mod store;
+pub mod services;
 pub mod strategy;
-pub mod text;
-pub mod tools;
-pub mod tree;
-pub mod value;
+mod tools;
+mod words;
 
 pub use error::{Error, Result};
-pub use run::{Observer, Run};
-pub use scheduler::solve;
+pub use run::{Retry, Run, Submission};
+pub use services::Observer;

@@ -1,13 +1,12 @@
 //! A run's result, as `--json` prints it. Fields may be added in later releases; none is removed or changed.
 
+use offshoot_history::{Assessment, Attempt, BranchPoint, Ending, Role, Stage, StopReason, Tree, Verified};
 use offshoot_model::Usage;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::candidate::Candidate;
-use crate::select::{self, Assessment, Stage, Verified};
-use crate::strategy::StopReason;
-use crate::tree::{Attempt, BranchPoint, Ending, Role, Tree};
+use crate::footprint;
 
 /// The result of a run.
 #[derive(Clone, Serialize, JsonSchema)]
@@ -154,7 +153,7 @@ impl CandidateOutcome {
         let checks = checks.cloned().unwrap_or_default();
         let from = attempt.and_then(|attempt| attempt.start.from);
         CandidateOutcome {
-            strays: select::strays(&candidate),
+            strays: footprint::strays(&candidate),
             label: candidate.label,
             attempt: candidate.attempt.map(|index| index + 1),
             patch: candidate.patch,
@@ -188,7 +187,7 @@ impl Savings {
         let spent = own(&roots) + own(&branches) + valuing;
 
         let whole: Vec<_> = tree.attempts.iter().filter(|it| it.is_finished() || it.ending.is_none()).collect();
-        let inherited = whole.iter().flat_map(|it| &it.steps[..it.inherited()]).map(|step| step.turn.usage);
+        let inherited = whole.iter().flat_map(|it| &it.steps[..it.inherited()]).map(|step| step.usage);
         let paths = own(&whole) + inherited.sum();
         let not_needed = if tree.stopped_early() { tree.settings.attempts.saturating_sub(whole.len()) } else { 0 };
         let baseline = |paths: f64| paths + paths * not_needed as f64 / whole.len().max(1) as f64;

@@ -7,7 +7,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A template file that is compiled into the binary.
 #[derive(Clone, Copy, Debug)]
@@ -24,11 +24,11 @@ macro_rules! catalog {
 
 /// Every template, by the module in whose `prompts/` directory it is.
 pub const PROMPTS: &[Prompt] = catalog! {
-    "agent/direct": ["direct", "direct_rejection", "direct_system"]
-    "agent": ["coder", "compaction", "issue"]
-    "evidence": ["tester", "tester_task"]
-    "select": ["debate", "debate_turn", "judge", "patches", "selector", "verifier", "voter"]
-    "value": ["value", "value_step"]
+    "coder/direct": ["direct", "direct_rejection", "direct_system"]
+    "coder": ["coder", "issue"]
+    "agent": ["compaction"]
+    "select": ["debate", "debate_turn", "judge", "patches", "selector", "tester", "tester_task", "verifier", "voter"]
+    "strategy/mcts/value": ["value", "value_step"]
 };
 
 /// Without these a model would be paid to work on nothing.
@@ -42,6 +42,18 @@ macro_rules! prompt {
 }
 pub(crate) use prompt;
 
+/// The templates of one run: ours, but for those that the user replaced.
+pub struct Prompts(pub BTreeMap<String, String>);
+
+impl Prompts {
+    /// Fills in the template, or the user's replacement for it. Values are inserted as text and never evaluated.
+    pub fn render(&self, prompt: Prompt, values: impl Serialize) -> Result<String> {
+        let source = self.0.get(prompt.name).map_or(prompt.source, String::as_str);
+        let filled = environment().and_then(|environment| environment.render_str(source, Serde(&values)));
+        Ok(filled.map_err(|error| prompt.fault(error))?.trim_end().to_owned())
+    }
+}
+
 impl Prompt {
     pub const fn named(name: &str) -> Option<Prompt> {
         let mut rest = PROMPTS;
@@ -52,13 +64,6 @@ impl Prompt {
             rest = others;
         }
         None
-    }
-
-    /// Fills in the template, or the user's replacement for it. Values are inserted as text and never evaluated.
-    pub fn render(&self, replacements: &BTreeMap<String, String>, values: impl Serialize) -> Result<String> {
-        let source = replacements.get(self.name).map_or(self.source, String::as_str);
-        let filled = environment().and_then(|environment| environment.render_str(source, Serde(&values)));
-        Ok(filled.map_err(|error| self.fault(error))?.trim_end().to_owned())
     }
 
     /// Finds the mistakes in a replacement now, since some templates are first filled in after the money is spent.

@@ -2,7 +2,7 @@
 
 use std::{io, process, thread};
 
-use offshoot_engine::store::StoreError;
+use offshoot_history::store::StoreError;
 use offshoot_sandbox::{ErrorKind, SandboxError};
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};

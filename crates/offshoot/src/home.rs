@@ -5,7 +5,7 @@ use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use etcetera::BaseStrategy;
-use offshoot_engine::store::Store;
+use offshoot_history::store::Store;
 
 const LIMIT_VARIABLE: &str = "OFFSHOOT_STORE_LIMIT";
 

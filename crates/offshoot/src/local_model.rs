@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::{env, thread};
 
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
-use offshoot_engine::settings::Settings;
+use offshoot_history::Settings;
 use offshoot_local_model::{Library, Progress};
 use offshoot_model::ModelError;
 use parking_lot::Mutex;

@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use offshoot_engine::Run;
 use offshoot_engine::candidate::Candidate;
-use offshoot_engine::select::{self, Assessment, Verdict};
-use offshoot_engine::settings::{Selector, Settings, Tests};
-use offshoot_engine::store::Store;
+use offshoot_engine::{Run, select};
+use offshoot_history::store::Store;
+use offshoot_history::{Assessment, Settings, Tests, Verdict};
 use offshoot_sandbox::patch;
 use serde::Serialize;
 
@@ -58,7 +57,7 @@ pub struct RealRuns<'a> {
 
 impl Experiment<'_> {
     pub(super) fn without_tests(&self, tasks: &[Task]) -> Result<Vec<Choices>> {
-        let selectors = [Selector::Vote, Selector::Evidence];
+        let selectors = ["vote", "evidence"];
         let mut results: Vec<Choices> = selectors.iter().map(|selector| (selector.to_string(), Vec::new())).collect();
         for task in tasks {
             let candidates = self.candidates(task)?;
@@ -92,7 +91,7 @@ impl Experiment<'_> {
             let verdict = if *is_worth_it {
                 runs.run(clones, task, &mut spent).with_context(|| format!("cannot choose for {}", task.instance_id))?
             } else {
-                select::choose_offline(Selector::Evidence, &task.offline_candidates())
+                select::choose_offline("evidence", &task.offline_candidates())
             };
             choices.push(Choice::of(task, verdict));
         }
@@ -113,7 +112,7 @@ impl RealRuns<'_> {
         settings.budget_usd =
             settings.budget_usd.map(|budget| if *spent > 0.0 { (budget - *spent).max(1e-9) } else { budget });
         let run = Run::create(&Store::new(state.path()), settings, Box::new(|_, _, _| {}))?;
-        let solved = select::submit(&run, &task.patches).and_then(|()| offshoot_engine::solve(&run));
+        let solved = run.submit(&task.patches).and_then(|()| run.solve());
         let tree = run.tree().clone();
         drop(run);
         offshoot_sandbox::remove_tree(state.path())?;

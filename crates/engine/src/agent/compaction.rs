@@ -5,41 +5,43 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use offshoot_history::{OpeningPrompt, Step, path, text};
 use offshoot_model::Turn;
 use serde_json::json;
+use text::clip;
 
+use super::Agent;
+use crate::error::Result;
 use crate::prompt::prompt;
-use crate::text::clip;
-use crate::tree::{Brief, Step, path};
-use crate::{Result, Run};
 
 const LONGEST_SUMMARY: usize = 32_000;
 
 /// The step that restarts the conversation, or `None` if that would not make it shorter.
-pub(super) fn compact(run: &Run, brief: &Brief, steps: &[Arc<Step>]) -> Result<Option<Step>> {
-    let size = conversation_size(brief, steps);
+pub(super) fn compact(agent: &Agent) -> Result<Option<Step>> {
+    let (services, opening, steps, outlines) = (agent.services, &agent.opening, &agent.path, agent.outlines());
+    let size = conversation_size(opening, steps);
     // A fifth of what overflowed leaves the new conversation room to work in.
-    let room = (size.saturating_sub(brief.task.len()) / 5).min(LONGEST_SUMMARY);
+    let room = (size.saturating_sub(opening.task.len()) / 5).min(LONGEST_SUMMARY);
     let explored: BTreeSet<_> = steps.iter().flat_map(|step| &step.explored).map(String::as_str).collect();
     let notes: Vec<_> = steps.iter().filter_map(|step| step.note.as_deref()).collect();
     let values = json!({
-        "task": brief.task,
+        "task": opening.task,
         "notes": clip(&notes.join("\n\n"), room),
         "explored": clip(&Vec::from_iter(explored).join(", "), room / 8),
         "steps": latest_steps(steps, room / 2),
-        "diff": clip(&path::patch(steps).unwrap_or_default(), room / 2),
+        "diff": clip(&path::patch(&outlines).unwrap_or_default(), room / 2),
     });
-    let task = run.render(prompt!("compaction"), values)?;
+    let task = services.prompts.render(prompt!("compaction"), values)?;
     if task.len() >= size - size / 20 {
         return Ok(None);
     }
-    let mut step = Step::new(Turn::synthetic("", Vec::new()), path::checkpoint(steps));
+    let mut step = Step::new(Turn::synthetic("", Vec::new()), path::checkpoint(&outlines));
     step.compaction = Some(task);
     Ok(Some(step))
 }
 
-fn conversation_size(brief: &Brief, steps: &[Arc<Step>]) -> usize {
-    steps.iter().fold(brief.task.len(), |size, step| match &step.compaction {
+fn conversation_size(opening: &OpeningPrompt, steps: &[Arc<Step>]) -> usize {
+    steps.iter().fold(opening.task.len(), |size, step| match &step.compaction {
         Some(task) => task.len(),
         None => {
             let calls = step.turn.calls.iter().map(|call| call.arguments.len());

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
+use offshoot_history::{OpeningPrompt, Step};
 use offshoot_model::Message;
-
-use crate::tree::{Brief, Step};
 
 pub(super) struct Conversation<'a> {
     pub messages: Vec<Message<'a>>,
@@ -14,12 +13,12 @@ pub(super) struct Conversation<'a> {
 
 /// History only ever grows at its end, because caches and reasoning blocks are bound to the exact prefix.
 pub(super) fn of<'a>(
-    brief: &'a Brief,
+    opening: &'a OpeningPrompt,
     path: &'a [Arc<Step>],
     inherited: usize,
     note: Option<&'a str>,
 ) -> Conversation<'a> {
-    let mut messages = vec![Message::User(&brief.task)];
+    let mut messages = vec![Message::User(&opening.task)];
     let mut branch_point = None;
     for (index, step) in path.iter().enumerate() {
         if let Some(task) = &step.compaction {

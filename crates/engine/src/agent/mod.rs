@@ -1,78 +1,100 @@
-//! The agent loop. Coder, tester and selector differ only in their brief.
+//! The agent loop: it takes an opening prompt and a sandbox, and records steps until the model ends its task.
+//!
+//! The coder, the tester and the voters differ only in their opening prompt.
 
-pub(crate) mod coder;
 mod compaction;
-mod consult;
 mod conversation;
-mod direct;
-mod question;
+mod helper;
 mod watchdog;
 
 use std::sync::Arc;
 
-pub use consult::{Consultant, Consulted};
+pub use helper::Helper;
+use offshoot_history::{Actor, Ending, Event, OpeningPrompt, Step, StepOutline};
 use offshoot_model::{ErrorKind, Model, Request, Stop, Turn};
 use offshoot_sandbox::{Checkpoint, ErrorKind as SandboxErrorKind};
-pub use question::Question;
 
+use crate::error::{Error, Result};
+use crate::services::Services;
 use crate::tools::Toolbox;
-use crate::tree::{Actor, Brief, Ending, Event, Step, path};
-use crate::{Error, Result, Run};
 
-struct Agent<'r> {
-    run: &'r Run,
-    actor: Actor,
-    model: &'r Model,
-    brief: Arc<Brief>,
-    toolbox: Toolbox<'r>,
-    path: Vec<Arc<Step>>,
+/// Asked before each step, with the steps so far. It may wait, or give the reason to take no more.
+pub type StopRule<'a> = &'a dyn Fn(&[Arc<StepOutline>]) -> Option<Ending>;
+
+/// One conversation with a model, and the sandbox that it works in.
+pub struct Agent<'r> {
+    pub services: &'r Services,
+    pub actor: Actor,
+    pub model: &'r Model,
+    pub opening: Arc<OpeningPrompt>,
+    pub toolbox: Toolbox<'r>,
+    /// Its steps so far, inherited ones included.
+    pub path: Vec<Arc<Step>>,
     /// How many steps of the path another attempt took.
-    inherited: usize,
+    pub inherited: usize,
     /// Said to the model before its first turn.
-    note: Option<String>,
+    pub note: Option<String>,
 }
 
-impl Agent<'_> {
-    /// Takes steps until the path ends. `hold` is asked before each, and may wait, or end the path.
-    fn work(&mut self, hold: impl Fn(&[Arc<Step>]) -> Option<Ending>) -> Result<Ending> {
+impl<'r> Agent<'r> {
+    /// Goes on from the actor's stored steps, or from `start` if it has none.
+    pub fn resume(
+        services: &'r Services,
+        actor: Actor,
+        model: &'r Model,
+        opening: Arc<OpeningPrompt>,
+        start: &Checkpoint,
+    ) -> Result<Agent<'r>> {
+        let outlines = services.journal.tree().steps(&actor).to_vec();
+        let path = services.journal.full_steps(&outlines)?;
+        let toolbox = Toolbox::open(services, path.last().map_or(start, |step| &step.checkpoint), &path)?;
+        Ok(Agent { services, actor, model, opening, toolbox, path, inherited: 0, note: None })
+    }
+
+    /// Its steps as the tree holds them.
+    pub fn outlines(&self) -> Vec<Arc<StepOutline>> {
+        self.services.journal.tree().steps(&self.actor).to_vec()
+    }
+
+    /// Takes steps until the path ends.
+    pub fn work(&mut self, stop_rule: StopRule) -> Result<Ending> {
         loop {
-            if let Some(ending) = watchdog::ending(&self.path[self.inherited..]).or_else(|| hold(&self.path)) {
+            if let Some(ending) = watchdog::ending(&self.path[self.inherited..]).or_else(|| stop_rule(&self.outlines()))
+            {
                 return Ok(ending);
             }
             let step = match self.ask() {
                 Ok(turn) => self.act(turn)?,
-                Err(error) if error.model_kind() == Some(ErrorKind::ContextFull) => {
-                    match compaction::compact(self.run, &self.brief, &self.path)? {
-                        Some(step) => step,
-                        None => return Ok(Ending::ContextFull),
-                    }
-                }
+                Err(error) if error.model_kind() == Some(ErrorKind::ContextFull) => match compaction::compact(self)? {
+                    Some(step) => step,
+                    None => return Ok(Ending::ContextFull),
+                },
                 Err(error) => return Err(error),
             };
             self.record(step)?;
         }
     }
 
-    fn record(&mut self, step: Step) -> Result<()> {
+    /// Stores a step, and adds it to the path.
+    pub fn record(&mut self, step: Step) -> Result<()> {
         let step = Arc::new(step);
-        self.run.record(Event::Stepped { actor: self.actor.clone(), step: Arc::clone(&step) })?;
+        self.services.journal.record(Event::Stepped { actor: self.actor.clone(), step: Arc::clone(&step) })?;
         self.path.push(step);
         Ok(())
     }
 
     fn ask(&self) -> Result<Turn> {
-        self.run.doing(Some(&self.actor), "thinking")?;
-        let conversation = conversation::of(&self.brief, &self.path, self.inherited, self.unsaid_note());
+        self.services.journal.doing(Some(&self.actor), "thinking")?;
+        let conversation = conversation::of(&self.opening, &self.path, self.inherited, self.unsaid_note());
         let request = Request {
-            system: &self.brief.system,
-            tools: &self.brief.tools,
+            system: &self.opening.system,
+            tools: &self.opening.tools,
             messages: &conversation.messages,
-            cache_key: &self.run.stored.id,
             branch_points: conversation.branch_point.as_slice(),
-            seed: Some(request_seed(self.run, &self.actor, self.path.len())),
+            seed: Some(self.services.models.request_seed(&self.actor, self.path.len())),
             ..Request::default()
         };
-        self.run.call(&self.actor, self.model, &request)
+        self.services.models.call(&self.actor, self.model, &request)
     }
 
     fn act(&mut self, turn: Turn) -> Result<Step> {
@@ -81,46 +103,38 @@ impl Agent<'_> {
         if step.turn.stop == Stop::Length {
             self.toolbox.refuse_calls(&mut step);
         } else {
-            self.toolbox.carry_out_calls(&self.actor, &self.brief.tools, &mut step)?;
+            self.toolbox.carry_out_calls(&self.actor, &self.opening.tools, &mut step)?;
         }
         self.toolbox.settle(&mut step)?;
-        step.nudge = watchdog::nudge(&self.path[self.inherited..], &step, &self.brief);
+        step.nudge = watchdog::nudge(&self.path[self.inherited..], &step, &self.opening);
         Ok(step)
     }
 
     fn unsaid_note(&self) -> Option<&str> {
-        self.note.as_deref().filter(|_| path::turns(&self.path[self.inherited..]) == 0)
+        self.note.as_deref().filter(|_| self.path[self.inherited..].iter().all(|step| step.compaction.is_some()))
     }
 }
 
 /// Turns a failure that concerns one path alone into its ending. Any other stops the run, which can be resumed.
-fn ending_of(run: &Run, error: Error) -> Result<Ending> {
+pub fn ending_of(services: &Services, error: Error) -> Result<Ending> {
     match &error {
         Error::Model(cause) if cause.kind() == ErrorKind::OverBudget => return Ok(Ending::Budget),
         // Until the provider has taken some request, a refusal says that the set-up is wrong.
-        Error::Model(cause) if cause.kind() == ErrorKind::Rejected && has_steps(run) => {}
+        Error::Model(cause) if cause.kind() == ErrorKind::Rejected && has_steps(services) => {}
         Error::Sandbox(cause) if cause.kind() == SandboxErrorKind::Lost => {}
         _ => return Err(error),
     }
-    Ok(Ending::Failed(run.mask(error.to_string())))
+    Ok(Ending::Failed(services.journal.mask(error.to_string())))
 }
 
-fn has_steps(run: &Run) -> bool {
-    run.tree().attempts.iter().any(|attempt| !attempt.steps.is_empty())
+fn has_steps(services: &Services) -> bool {
+    services.journal.tree().attempts.iter().any(|attempt| !attempt.steps.is_empty())
 }
 
 /// Drops the steps whose files a crash of the machine lost, so that they are taken again.
-fn rewind_to_intact(run: &Run, actor: &Actor, path: &mut Vec<Arc<Step>>, inherited: usize) -> Result<()> {
-    let last_intact = path[inherited..].iter().rposition(|step| run.workspace.is_intact(&step.checkpoint));
+pub fn rewind_to_intact(services: &Services, actor: &Actor, inherited: usize) -> Result<()> {
+    let steps = services.journal.tree().steps(actor).to_vec();
+    let last_intact = steps[inherited..].iter().rposition(|step| services.workspace.is_intact(&step.checkpoint));
     let kept = inherited + last_intact.map_or(0, |index| index + 1);
-    if kept < path.len() {
-        path.truncate(kept);
-        run.record(Event::Rewound { actor: actor.clone(), kept })?;
-    }
-    Ok(())
-}
-
-/// Differs between siblings, and is the same whenever the run is repeated with its seed.
-fn request_seed(run: &Run, actor: &Actor, depth: usize) -> u64 {
-    crate::strategy::generator(run.settings.seed, &format!("{actor}, step {depth}")).u64(..1 << 31)
+    if kept < steps.len() { services.journal.record(Event::Rewound { actor: actor.clone(), kept }) } else { Ok(()) }
 }

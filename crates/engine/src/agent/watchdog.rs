@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
+use offshoot_history::{Ending, OpeningPrompt, Step};
 use offshoot_model::Stop;
-
-use crate::tree::{Brief, Ending, Step};
 
 const MOST_SILENT_TURNS: usize = 4;
 const MOST_MALFORMED_TURNS: usize = 8;
@@ -33,8 +32,8 @@ pub(super) fn ending(steps: &[Arc<Step>]) -> Option<Ending> {
 }
 
 /// What to say to the model after `step`, if it needs putting back on course.
-pub(super) fn nudge(earlier: &[Arc<Step>], step: &Step, brief: &Brief) -> Option<String> {
-    let finish = brief.tools.last().map_or("", |tool| &tool.name);
+pub(super) fn nudge(earlier: &[Arc<Step>], step: &Step, opening: &OpeningPrompt) -> Option<String> {
+    let finish = opening.tools.last().map_or("", |tool| &tool.name);
     if step.turn.calls.is_empty() {
         let fault =
             if step.turn.stop == Stop::Length { "was cut off before any tool call" } else { "had no tool call" };

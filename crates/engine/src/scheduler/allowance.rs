@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::tree::{Attempt, Ending, Tree};
+use offshoot_history::{Attempt, Ending, Tree};
 
 /// An attempt that is already dearer than usual is still given this share of the usual cost to finish with.
 const LEAST_LEFT_TO_DO: f64 = 0.25;
@@ -32,17 +32,17 @@ impl Allowance {
     }
 
     pub fn covers_a_step(&self, attempt: usize, running: &BTreeSet<usize>) -> bool {
-        let elders = running.range(..attempt);
-        elders.clone().next().is_none() || self.remaining > self.kept_for(elders)
+        let older = running.range(..attempt);
+        older.clone().next().is_none() || self.remaining > self.kept_for(older)
     }
 
     fn kept_for<'a>(&self, mut attempts: impl Iterator<Item = &'a usize>) -> f64 {
         match self.usual {
             Some(usual) => attempts.map(|&index| (usual - self.spent[index]).max(usual * LEAST_LEFT_TO_DO)).sum(),
-            // Nothing says yet what an attempt costs, so two thirds of the whole are kept for the eldest.
-            None => attempts.next().map_or(0.0, |&eldest| {
+            // Nothing says yet what an attempt costs, so two thirds of the whole are kept for the oldest.
+            None => attempts.next().map_or(0.0, |&oldest| {
                 let whole = self.remaining + self.spent.iter().sum::<f64>();
-                (whole * 2.0 / 3.0 - self.spent[eldest]).max(whole / 3.0)
+                (whole * 2.0 / 3.0 - self.spent[oldest]).max(whole / 3.0)
             }),
         }
     }

@@ -7,110 +7,64 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use allowance::Allowance;
+use offshoot_history::{Attempt, Ending, Event, StopReason, Tree};
 use offshoot_model::Purse;
 
 use crate::candidate::Candidate;
-use crate::settings::{Strategy, Tests};
-use crate::strategy::auto::Comparison;
-use crate::strategy::{self, Decision, StopReason};
-use crate::tree::{Attempt, Ending, Event, Tree};
-use crate::{Error, Result, Run, select, value};
+use crate::checks::Checker;
+use crate::error::Result;
+use crate::services::Services;
+use crate::strategy::Decision;
+use crate::{select, strategy};
 
-/// Takes a run from wherever it stands to its verdict. After an error, calling this again goes on from there.
-pub fn solve(run: &Arc<Run>) -> Result<()> {
-    if run.tree().verdict.is_some() {
-        return Ok(());
-    }
-    if run.settings.only_chooses && run.tree().given.is_empty() {
-        return Err(Error::Usage(
-            "this run was cut short before it had its patches. Run `offshoot select` again.".into(),
-        ));
-    }
-    run.keep_settings()?;
-    run.workspace.opening_notices().into_iter().try_for_each(|notice| run.notice(notice))?;
-    run.evidence.probe(run)?;
-    search_and_choose(run)
-}
-
-fn search_and_choose(run: &Run) -> Result<()> {
+/// Makes attempts until the strategy stops, and records the verdict.
+pub fn search_and_choose(services: &Services, checker: &Checker) -> Result<()> {
     loop {
-        search(run)?;
-        run.doing(None, "choosing a patch")?;
-        let verdict = select::choose(run, &Candidate::gather(run))?;
-        if verdict.none_of_these && may_try_more(run) {
-            run.record(Event::Doubted)?;
+        search(services, checker)?;
+        services.journal.doing(None, "choosing a patch")?;
+        let verdict = select::choose(services, checker, &Candidate::gather(services))?;
+        if verdict.none_of_these && may_try_more(services) {
+            services.journal.record(Event::Doubted)?;
             continue;
         }
-        run.workspace.notices().into_iter().try_for_each(|notice| run.notice(notice))?;
-        return run.record(Event::Chosen(Arc::new(verdict)));
+        services.workspace.notices().into_iter().try_for_each(|notice| services.journal.notice(notice))?;
+        return services.journal.record(Event::Chosen(Arc::new(verdict)));
     }
 }
 
-fn may_try_more(run: &Run) -> bool {
-    let tree = run.tree();
-    tree.stopped_early() && tree.attempts.len() < run.settings.attempts && can_afford_an_attempt(run, &tree)
+fn may_try_more(services: &Services) -> bool {
+    let tree = services.journal.tree();
+    tree.stopped_early() && tree.attempts.len() < services.settings.attempts && can_afford_an_attempt(services, &tree)
 }
 
-fn search(run: &Run) -> Result<()> {
-    if run.settings.strategy == Strategy::Replay && run.settings.attempts < 3 {
-        run.notice("With fewer than 3 attempts, replay has little to branch from or to vote on.")?;
-    }
-    while run.tree().stop.is_none() {
-        wave::finish(run)?;
-        match run.settings.strategy {
-            Strategy::Mcts => value::value_new_steps(run)?,
-            Strategy::Auto => compare_attempts(run)?,
-            Strategy::Sample | Strategy::Replay => {}
-        }
-        let decision = decide(&run.tree());
-        match decision {
-            Decision::Wave(moves) => {
-                warn_if_all_regress(run)?;
-                run.record(Event::Planned(moves))?;
-            }
-            Decision::Stop(reason) => run.record(Event::Stopped(reason))?,
-        }
+fn search(services: &Services, checker: &Checker) -> Result<()> {
+    let (journal, strategy) = (&services.journal, strategy::named(&services.settings.strategy)?);
+    while journal.tree().stop.is_none() {
+        wave::finish(services, checker)?;
+        strategy.prepare(services, checker)?;
+        let decision = decide(strategy, &journal.tree());
+        journal.record(match decision {
+            Decision::Wave(moves) => Event::Planned(moves),
+            Decision::Stop(reason) => Event::Stopped(reason),
+        })?;
     }
     Ok(())
 }
 
-fn decide(tree: &Tree) -> Decision {
+fn decide(strategy: &dyn strategy::Strategy, tree: &Tree) -> Decision {
     let is_cut_short = |attempt: &Attempt| attempt.ending == Some(Ending::Budget);
     // Moves are left waiting only when they cannot be afforded.
     if !tree.waiting.is_empty() || (!tree.retried && tree.attempts.iter().any(is_cut_short)) {
         return Decision::Stop(StopReason::Budget);
     }
-    strategy::next(tree)
+    match tree {
+        Tree { retried: true, .. } => Decision::Stop(StopReason::Attempts),
+        Tree { given, .. } if !given.is_empty() => Decision::Stop(StopReason::Given),
+        _ => strategy.next(tree),
+    }
 }
 
-pub(crate) fn can_afford_an_attempt(run: &Run, tree: &Tree) -> bool {
-    let remaining = run.budget.remaining(Purse::Attempts);
+pub(crate) fn can_afford_an_attempt(services: &Services, tree: &Tree) -> bool {
+    let remaining = services.models.budget.remaining(Purse::Attempts);
     remaining.is_none_or(|remaining| Allowance::of(tree, remaining).covers_a_start(&BTreeSet::new()))
-}
-
-fn warn_if_all_regress(run: &Run) -> Result<()> {
-    let all_regress = {
-        let tree = run.tree();
-        let mut checks = tree.attempts.iter().filter_map(|attempt| attempt.checks.as_ref()).peekable();
-        checks.peek().is_some() && checks.all(|checks| !checks.regressions.is_empty())
-    };
-    if all_regress && run.settings.strategy == Strategy::Replay {
-        run.notice("Every patch so far breaks a test, so attempts start afresh until one does not.")?;
-    }
-    Ok(())
-}
-
-/// Runs the sound attempts' reproductions on one another. The selector needs the same runs, and finds them cached.
-fn compare_attempts(run: &Run) -> Result<()> {
-    let attempts: Vec<_> = {
-        let tree = run.tree();
-        (0..tree.attempts.len()).filter(|&index| tree.attempts[index].is_sound()).collect()
-    };
-    if attempts.len() < 2 || run.settings.tests == Tests::Off || run.settings.accept.is_some() {
-        return Ok(());
-    }
-    run.doing(None, "running the attempts' reproductions on one another")?;
-    let candidates: Vec<_> = attempts.iter().map(|&index| Candidate::of_attempt(run, index)).collect();
-    let matrix = run.evidence.cross_run(run, &Vec::from_iter(&candidates), &[])?;
-    run.record(Event::Compared(Comparison { attempts, matrix }))
 }

@@ -4,21 +4,23 @@ use std::collections::{BTreeSet, VecDeque};
 use std::thread;
 use std::time::Duration;
 
+use offshoot_history::{Actor, Attempt, Event, Move};
 use offshoot_model::Purse;
 use parking_lot::{Condvar, Mutex};
 
 use super::allowance::Allowance;
-use crate::agent::coder;
 use crate::candidate::Candidate;
-use crate::strategy::Move;
-use crate::tree::{Actor, Attempt, Event};
-use crate::{Error, Result, Run};
+use crate::checks::Checker;
+use crate::coder;
+use crate::error::{Error, Result};
+use crate::services::Services;
 
 /// Money also frees up as calls come in under their reserve, which nothing signals.
 const RECHECK: Duration = Duration::from_millis(200);
 
 struct Wave<'r> {
-    run: &'r Run,
+    services: &'r Services,
+    checker: &'r Checker,
     progress: Mutex<Progress>,
     attempt_ended: Condvar,
 }
@@ -31,15 +33,15 @@ struct Progress {
 }
 
 /// Returns when every move has ended and been checked, or when the rest cannot be afforded.
-pub(super) fn finish(run: &Run) -> Result<()> {
+pub(super) fn finish(services: &Services, checker: &Checker) -> Result<()> {
     let (interrupted, waiting) = {
-        let tree = run.tree();
+        let tree = services.journal.tree();
         let is_open = |&index: &usize| tree.attempts[index].ending.is_none() || needs_checks(&tree.attempts[index]);
         ((0..tree.attempts.len()).filter(is_open).collect::<VecDeque<_>>(), tree.waiting.len())
     };
-    let workers = run.jobs_for(interrupted.len() + waiting);
+    let workers = services.workers.0.min(interrupted.len() + waiting);
     let progress = Mutex::new(Progress { interrupted, running: BTreeSet::new(), failure: None });
-    let wave = Wave { run, progress, attempt_ended: Condvar::new() };
+    let wave = Wave { services, checker, progress, attempt_ended: Condvar::new() };
     thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(|| wave.work()))));
     wave.progress.into_inner().failure.map_or(Ok(()), Err)
 }
@@ -76,7 +78,7 @@ impl Wave<'_> {
             }
             let Some(index) = self.next_waiting() else { return Ok(None) };
             if self.allowance().is_none_or(|allowance| allowance.covers_a_start(&progress.running)) {
-                self.run.record(Event::Began)?;
+                self.services.journal.record(Event::Began)?;
                 break index;
             }
             if progress.running.is_empty() {
@@ -89,7 +91,7 @@ impl Wave<'_> {
     }
 
     fn next_waiting(&self) -> Option<usize> {
-        let tree = self.run.tree();
+        let tree = self.services.journal.tree();
         Some(match tree.waiting.front()? {
             Move::Start { .. } => tree.attempts.len(),
             Move::Continue { attempt, .. } => *attempt,
@@ -97,15 +99,19 @@ impl Wave<'_> {
     }
 
     fn attempt(&self, index: usize) -> Result<()> {
-        let has_ended = self.run.tree().attempts[index].ending.is_some();
-        let worked = if has_ended { Ok(()) } else { coder::work(self.run, index, &|| self.give_way_to_elders(index)) };
+        let has_ended = self.services.journal.tree().attempts[index].ending.is_some();
+        let worked = if has_ended {
+            Ok(())
+        } else {
+            coder::work(self.services, index, self.checker.test_command(), &|| self.wait_for_budget(index))
+        };
         self.progress.lock().running.remove(&index);
         self.attempt_ended.notify_all();
         worked
     }
 
     /// When money is short, one finished attempt is worth more than several halves.
-    fn give_way_to_elders(&self, index: usize) {
+    fn wait_for_budget(&self, index: usize) {
         let mut progress = self.progress.lock();
         while self.allowance().is_some_and(|allowance| !allowance.covers_a_step(index, &progress.running)) {
             self.attempt_ended.wait_for(&mut progress, RECHECK);
@@ -113,16 +119,16 @@ impl Wave<'_> {
     }
 
     fn allowance(&self) -> Option<Allowance> {
-        let remaining = self.run.budget.remaining(Purse::Attempts)?;
-        Some(Allowance::of(&self.run.tree(), remaining))
+        let remaining = self.services.models.budget.remaining(Purse::Attempts)?;
+        Some(Allowance::of(&self.services.journal.tree(), remaining))
     }
 
     fn check(&self, index: usize) -> Result<()> {
-        if !needs_checks(&self.run.tree().attempts[index]) {
+        if !needs_checks(&self.services.journal.tree().attempts[index]) {
             return Ok(());
         }
-        self.run.doing(Some(&Actor::Attempt(index)), "running the tests")?;
-        let checks = self.run.evidence.check(self.run, &Candidate::of_attempt(self.run, index))?;
-        self.run.record(Event::Checked { attempt: index, checks })
+        self.services.journal.doing(Some(&Actor::Attempt(index)), "running the tests")?;
+        let checks = self.checker.check(&Candidate::of_attempt(self.services, index))?;
+        self.services.journal.record(Event::Checked { attempt: index, checks })
     }
 }

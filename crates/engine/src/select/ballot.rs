@@ -3,20 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use offshoot_history::{Actor, Ballot, Choice, Role, TestOutcome, text};
 use offshoot_model::{Model, Schema, ToolSpec};
 use offshoot_sandbox::{Change, Sandbox, patch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::field::Field;
-use super::footprint::hash;
-use super::models::is_abstention;
-use super::verdict::{Ballot, Choice};
-use crate::agent::{Consultant, Question};
-use crate::evidence::Verdict as Outcome;
+use super::agents::is_abstention;
+use super::candidate_set::CandidateSet;
+use crate::agent::Helper;
+use crate::error::Result;
+use crate::hash::{generator, hash};
 use crate::prompt::{Prompt, prompt};
-use crate::tree::{Actor, Role};
-use crate::{Result, Run, strategy, text};
+use crate::services::{Question, Services};
 
 pub(super) const SYSTEM: Prompt = prompt!("selector");
 const PATCHES: Prompt = prompt!("patches");
@@ -44,53 +43,61 @@ struct Confirmation {
 }
 
 /// One call that reads the patches and must pick one.
-pub(super) fn judge(run: &Run, model: &Model, field: &Field, candidates: &[usize]) -> Result<Ballot> {
-    let paper = Paper::new(run, field, "judge", candidates);
+pub(super) fn judge(services: &Services, model: &Model, set: &CandidateSet, candidates: &[usize]) -> Result<Ballot> {
+    let view = VoterView::new(services, set, "judge", candidates);
     let question = Question {
-        actor: paper.actor(),
+        actor: view.actor(),
         model,
-        system: &run.render(SYSTEM, json!({}))?,
-        parts: &[&paper.render(JUDGE)?],
+        system: &services.prompts.render(SYSTEM, json!({}))?,
+        parts: &[&view.render(JUDGE)?],
         schema: Schema { name: "patch_choice".into(), schema: pick_schema(1, candidates.len()) },
     };
-    let pick = question.ask::<Pick>(run)?.ok_or_else(|| "gave no readable answer, or could not be afforded".to_owned());
-    Ok(paper.fill_in(pick))
+    let pick = question
+        .ask::<Pick>(&services.models)?
+        .ok_or_else(|| "gave no readable answer, or could not be afforded".to_owned());
+    Ok(view.ballot(pick))
 }
 
 /// An agent that examines the repository with one patch applied, and confirms it or not.
-pub(super) fn verify(run: &Run, model: &Model, field: &Field, candidate: usize) -> Result<Ballot> {
-    let paper = Paper::new(run, field, "verifier", &[candidate]);
+pub(super) fn verify(services: &Services, model: &Model, set: &CandidateSet, candidate: usize) -> Result<Ballot> {
+    let view = VoterView::new(services, set, "verifier", &[candidate]);
     let correct = json!({ "type": "boolean", "description": "True if the patch resolves the issue, false if not." });
     let finish = ToolSpec {
         name: "confirm_patch".into(),
         description: "End the task by saying whether the patch is correct.".into(),
         parameters: answer_schema("correct", correct),
     };
-    let apply = |sandbox: &mut Sandbox| Ok(sandbox.apply(&field.candidates[candidate].changes)?);
-    let answer = paper.consult::<Confirmation>(model, VERIFIER, finish, apply)?;
-    Ok(paper.fill_in(answer.map(|answer| Pick { choice: answer.correct.into(), reasoning: answer.reasoning })))
+    let apply = |sandbox: &mut Sandbox| Ok(sandbox.apply(&set.candidates[candidate].changes)?);
+    let answer = view.consult::<Confirmation>(model, VERIFIER, finish, apply)?;
+    Ok(view.ballot(answer.map(|answer| Pick { choice: answer.correct.into(), reasoning: answer.reasoning })))
 }
 
 /// An agent that compares the patches in a fork of its own, and picks one or none.
-pub(super) fn vote(run: &Run, model: &Model, field: &Field, voter: &str, candidates: &[usize]) -> Result<Ballot> {
-    let paper = Paper::new(run, field, voter, candidates);
+pub(super) fn vote(
+    services: &Services,
+    model: &Model,
+    set: &CandidateSet,
+    voter: &str,
+    candidates: &[usize],
+) -> Result<Ballot> {
+    let view = VoterView::new(services, set, voter, candidates);
     let finish = ToolSpec {
         name: "select_patch".into(),
         description: "End the task by giving the number of the correct patch.".into(),
         parameters: pick_schema(0, candidates.len()),
     };
     let write_patches = |sandbox: &mut Sandbox| {
-        for (position, &index) in paper.shown.iter().enumerate() {
-            let path = format!("{}/{}.diff", paper.directory, position + 1);
-            let patch = patch::render(&field.candidates[index].changes);
+        for (position, &index) in view.shown.iter().enumerate() {
+            let path = format!("{}/{}.diff", view.directory, position + 1);
+            let patch = patch::render(&set.candidates[index].changes);
             if let Err(error) = sandbox.write(Path::new(&path), patch.as_bytes())? {
-                run.notice(format!("A selector agent has to do without {path}: {error}"))?;
+                services.journal.notice(format!("A selector agent has to do without {path}: {error}"))?;
             }
         }
         Ok(())
     };
-    let answer = paper.consult(model, VOTER, finish, write_patches)?;
-    Ok(paper.fill_in(answer))
+    let answer = view.consult(model, VOTER, finish, write_patches)?;
+    Ok(view.ballot(answer))
 }
 
 pub(super) fn pick_schema(lowest: usize, patches: usize) -> Value {
@@ -118,9 +125,9 @@ fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
 }
 
 /// The candidates as one voter sees them.
-pub(super) struct Paper<'a> {
-    run: &'a Run,
-    field: &'a Field<'a>,
+pub(super) struct VoterView<'a> {
+    services: &'a Services,
+    set: &'a CandidateSet<'a>,
     voter: String,
     pub shown: Vec<usize>,
     /// Where its sandbox has the patches as files.
@@ -138,16 +145,21 @@ struct ShownPatch {
     fails: Vec<String>,
 }
 
-impl<'a> Paper<'a> {
-    pub(super) fn new(run: &'a Run, field: &'a Field<'a>, voter: &str, candidates: &[usize]) -> Paper<'a> {
+impl<'a> VoterView<'a> {
+    pub(super) fn new(
+        services: &'a Services,
+        set: &'a CandidateSet<'a>,
+        voter: &str,
+        candidates: &[usize],
+    ) -> VoterView<'a> {
         let mut shown = candidates.to_vec();
-        shown.sort_by_key(|&index| field.readings[index].key);
-        strategy::generator(run.settings.seed, voter).shuffle(&mut shown);
+        shown.sort_by_key(|&index| set.facts[index].key);
+        generator(services.settings.seed, voter).shuffle(&mut shown);
         // After a retry the same voter may meet other patches, and must not take up its old conversation.
-        let digest = hash(shown.iter().map(|&index| &field.candidates[index].patch).collect::<Vec<_>>()) >> 32;
-        Paper {
-            run,
-            field,
+        let digest = hash(shown.iter().map(|&index| &set.candidates[index].patch).collect::<Vec<_>>()) >> 32;
+        VoterView {
+            services,
+            set,
             voter: format!("{voter} ({digest:08x})"),
             shown,
             directory: format!("/tmp/patches-{digest:08x}"),
@@ -160,18 +172,18 @@ impl<'a> Paper<'a> {
 
     pub(super) fn render(&self, prompt: Prompt) -> Result<String> {
         let patches: Vec<_> = self.shown.iter().map(|&index| self.show(index)).collect();
-        let patches = self.run.render(PATCHES, json!({ "patches": patches }))?;
-        let (issue, root) = (&self.run.settings.issue, self.run.workspace.root().to_string_lossy());
+        let patches = self.services.prompts.render(PATCHES, json!({ "patches": patches }))?;
+        let (issue, root) = (&self.services.settings.issue, self.services.workspace.root().to_string_lossy());
         let values = json!({ "issue": issue, "root": root, "directory": self.directory, "patches": patches, "count": self.shown.len() });
-        Ok(self.run.mask(self.run.render(prompt, values)?))
+        Ok(self.services.journal.mask(self.services.prompts.render(prompt, values)?))
     }
 
     fn show(&self, index: usize) -> ShownPatch {
-        let (changes, reading) = (&self.field.candidates[index].changes, &self.field.readings[index]);
-        let is_shown = |change: &Change| !reading.changes_code || reading.footprint.includes(&change.path);
+        let (changes, facts) = (&self.set.candidates[index].changes, &self.set.facts[index]);
+        let is_shown = |change: &Change| !facts.changes_code || facts.footprint.includes(&change.path);
         let (fix, others): (Vec<_>, Vec<_>) = changes.iter().cloned().partition(is_shown);
-        let checks = self.field.checks(index);
-        let fails = self.field.cross_run_tests(index, Outcome::Fail).into_iter().map(|row| &row.name);
+        let checks = self.set.checks(index);
+        let fails = self.set.cross_run_tests(index, TestOutcome::Fail).into_iter().map(|row| &row.name);
         ShownPatch {
             text: text::clip(patch::render(&fix).trim_end(), LONGEST_PATCH).into_owned(),
             other_files: listed(others.iter().map(|change| &change.path)),
@@ -188,16 +200,16 @@ impl<'a> Paper<'a> {
         finish: ToolSpec,
         prepare: impl FnOnce(&mut Sandbox) -> Result<()>,
     ) -> Result<Result<T, String>> {
-        let (system, task) = (self.run.render(SYSTEM, json!({}))?, self.render(task)?);
-        let consultant = Consultant { actor: self.actor(), model, system, task, finish, max_steps: MOST_STEPS };
-        match consultant.consult(self.run, prepare) {
+        let (system, task) = (self.services.prompts.render(SYSTEM, json!({}))?, self.render(task)?);
+        let helper = Helper { actor: self.actor(), model, system, task, finish, max_steps: MOST_STEPS };
+        match helper.consult(self.services, prepare) {
             Ok(consulted) => Ok(consulted.answer.ok_or_else(|| consulted.ending.to_string())),
             Err(error) if is_abstention(&error) => Ok(Err(error.to_string())),
             Err(error) => Err(error),
         }
     }
 
-    pub(super) fn fill_in(&self, answer: Result<Pick, String>) -> Ballot {
+    pub(super) fn ballot(&self, answer: Result<Pick, String>) -> Ballot {
         let (choice, reason) = match answer {
             Err(cause) => (Choice::Abstained, cause),
             Ok(Pick { choice: 0, reasoning }) => (Choice::NoneOfThese, reasoning),
@@ -206,7 +218,7 @@ impl<'a> Paper<'a> {
                 None => (Choice::Abstained, format!("chose patch {choice} of {}", self.shown.len())),
             },
         };
-        let reason = self.run.mask(text::clip(&reason, LONGEST_REASON).into_owned());
+        let reason = self.services.journal.mask(text::clip(&reason, LONGEST_REASON).into_owned());
         Ballot { voter: self.voter.clone(), shown: self.shown.clone(), choice, reason }
     }
 }

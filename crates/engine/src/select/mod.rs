@@ -1,114 +1,98 @@
-//! Choosing one patch: the cheapest evidence first, and models last.
+//! Chooses one patch: a selector takes the candidates, and gives a verdict. Cheap evidence comes first, and models last.
+//!
+//! The selectors are in `selectors/`, one to a file. The other modules are the stages that they are made of.
 
+mod agents;
 mod ballot;
+mod candidate_set;
 mod contests;
-mod debate;
-mod field;
-mod footprint;
-mod given;
-mod models;
+mod facts;
 mod offline;
-mod panel;
 mod ranking;
-mod reading;
+mod selectors;
+mod tester;
 #[cfg(test)]
-mod tests;
-mod verdict;
+pub(crate) mod tests;
+mod voting;
 
-use field::{Field, Filter};
-pub(crate) use footprint::hash;
-pub use footprint::{AGREEMENT, Footprint, strays};
-pub use given::{Submission, submit};
-pub use offline::{ReadPool, choose_offline};
-use ranking::{Franchise, Ranking};
-pub use verdict::{Assessment, Ballot, Choice, Coverage, CrossRun, Dropped, Stage, StageRecord, Verdict, Verified};
+use candidate_set::{CandidateSet, RegressionFilter};
+pub use offline::{ParsedPool, choose_offline};
+use offshoot_history::{Matrix, Reproduction, Tests, Verdict};
+use ranking::{Ranking, VoteWeighting};
+pub use selectors::{ModelUse, Selector, named, names};
 
 use crate::candidate::Candidate;
-use crate::evidence::{Matrix, TestSet, in_parallel};
-use crate::settings::{Selector, Tests};
-use crate::{Result, Run};
+use crate::checks::Checker;
+use crate::error::Result;
+use crate::services::Services;
 
 /// Chooses among the candidates with the run's selector.
-pub fn choose(run: &Run, candidates: &[Candidate]) -> Result<Verdict> {
-    let valid = Field::new(candidates, run.settings.accept.is_some());
+pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candidate]) -> Result<Verdict> {
+    let valid = CandidateSet::new(candidates, services.settings.accept.is_some());
     if valid.remaining.is_empty() {
         return Ok(valid.into_verdict_without_winner());
     }
-    let selection = Selection::new(run, valid)?;
-    let verdict = match run.settings.selector {
-        Selector::Vote => Ok(by_vote(selection.checked(Filter::Fewest)?)),
-        Selector::Evidence => Ok(selection.weighed(&[])?.into_verdict()),
-        Selector::Judge => selection.by_judge(),
-        Selector::Agents => selection.by_agents(),
-        Selector::Value => selection.by_value(),
-        Selector::Debate => selection.by_debate(),
-        Selector::Auto => selection.by_evidence_then_agents(),
-    }?;
+    let verdict = named(&services.settings.selector)?.choose(&Chooser { services, checker, valid })?;
     for test in verdict.winner.iter().flat_map(|&winner| &verdict.assessments[winner].checks.contested) {
-        run.notice(format!("The chosen patch changes what {test} expects. Check that the issue asks for that."))?;
+        let notice = format!("The chosen patch changes what {test} expects. Check that the issue asks for that.");
+        services.journal.notice(notice)?;
     }
     Ok(verdict)
 }
 
-fn by_vote(mut field: Field) -> Verdict {
-    let ranking = Ranking::by_votes(&mut field, Franchise::OneVoteAnAttempt);
-    Standing { field, ranking }.into_verdict()
+fn by_vote(mut set: CandidateSet) -> Verdict {
+    let ranking = Ranking::by_votes(&mut set, VoteWeighting::PerAttempt);
+    RankedSet { set, ranking }.into_verdict()
 }
 
-/// A run's choice among at least one valid candidate.
-struct Selection<'a> {
-    run: &'a Run,
-    valid: Field<'a>,
-    /// For work that needs a sandbox each.
-    workers: rayon::ThreadPool,
+/// What a selector works with: at least one valid candidate, and the stages that put others out or rank them.
+pub struct Chooser<'a> {
+    services: &'a Services,
+    checker: &'a Checker,
+    valid: CandidateSet<'a>,
 }
 
-impl<'a> Selection<'a> {
-    fn new(run: &'a Run, valid: Field<'a>) -> Result<Selection<'a>> {
-        let workers = run.workers(run.settings.jobs)?;
-        Ok(Selection { run, valid, workers })
-    }
-
+impl<'a> Chooser<'a> {
     /// The field after the acceptance command and the base's tests.
-    fn checked(&self, filter: Filter) -> Result<Field<'a>> {
-        let mut field = self.valid.clone();
-        let check = |&index: &usize| self.run.evidence.check(self.run, &field.candidates[index]);
-        let checks = in_parallel(self.run, &field.remaining, check)?;
-        field.apply_checks(checks, filter);
-        Ok(field)
+    fn checked(&self, filter: RegressionFilter) -> Result<CandidateSet<'a>> {
+        let mut set = self.valid.clone();
+        let check = |&index: &usize| self.checker.check(&set.candidates[index]);
+        let checks = self.services.workers.map(&set.remaining, check)?;
+        set.apply_checks(checks, filter);
+        Ok(set)
     }
 
     /// Every stage that needs no model, with the tester's tests if it wrote any.
-    fn weighed(&self, extra: &[TestSet]) -> Result<Standing<'a>> {
-        let Standing { mut field, mut ranking } = Standing::by_overlap(self.checked_with_contests()?);
-        if let Some(matrix) = self.cross_run(&field, extra)? {
-            ranking.weigh_tests(&mut field, matrix);
+    fn ranked_by_evidence(&self, extra: &[Reproduction]) -> Result<RankedSet<'a>> {
+        let RankedSet { mut set, mut ranking } = RankedSet::by_overlap(self.checked_with_contests()?);
+        if let Some(matrix) = self.cross_run(&set, extra)? {
+            ranking.weigh_tests(&mut set, matrix);
         }
-        Ok(Standing { field, ranking })
+        Ok(RankedSet { set, ranking })
     }
 
     /// The survivors' own tests and the `extra` ones on every survivor, unless tests are off.
-    fn cross_run(&self, field: &Field, extra: &[TestSet]) -> Result<Option<Matrix>> {
-        if self.run.settings.tests == Tests::Off {
+    fn cross_run(&self, set: &CandidateSet, extra: &[Reproduction]) -> Result<Option<Matrix>> {
+        if self.services.settings.tests == Tests::Off {
             return Ok(None);
         }
-        self.run.doing(None, "running the patches' own tests on one another")?;
-        let survivors: Vec<_> = field.remaining.iter().map(|&index| &field.candidates[index]).collect();
-        self.run.evidence.cross_run(self.run, &survivors, extra).map(Some)
+        self.services.journal.doing(None, "running the patches' own tests on one another")?;
+        let survivors: Vec<_> = set.remaining.iter().map(|&index| &set.candidates[index]).collect();
+        self.checker.cross_run(&survivors, extra).map(Some)
     }
 }
 
 /// A field whose survivors are in order.
-struct Standing<'a> {
-    field: Field<'a>,
+struct RankedSet<'a> {
+    set: CandidateSet<'a>,
     ranking: Ranking,
 }
 
-impl<'a> Standing<'a> {
-    fn by_overlap(mut field: Field<'a>) -> Standing<'a> {
-        let mut ranking = Ranking::by_votes(&mut field, Franchise::OneVoteAFamily);
-        ranking.weigh_overlap(&mut field);
-        Standing { field, ranking }
+impl<'a> RankedSet<'a> {
+    fn by_overlap(mut set: CandidateSet<'a>) -> RankedSet<'a> {
+        let mut ranking = Ranking::by_votes(&mut set, VoteWeighting::PerFamily);
+        ranking.weigh_overlap(&mut set);
+        RankedSet { set, ranking }
     }
 
     /// One candidate for each cluster, the leader first.
@@ -117,7 +101,7 @@ impl<'a> Standing<'a> {
     }
 
     fn into_verdict(self) -> Verdict {
-        let decision = self.ranking.decision(&self.field);
-        self.field.into_verdict(decision)
+        let decision = self.ranking.winner(&self.set);
+        self.set.into_verdict(decision)
     }
 }

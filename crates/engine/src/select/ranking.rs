@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use offshoot_history::{Author, Coverage, Matrix, Stage, TestOutcome, text};
 use rayon::prelude::*;
+use text::count;
 
-use super::field::{Decision, Field};
-use super::footprint::Footprint;
-use super::verdict::{Coverage, Stage};
-use crate::evidence::{Author, Matrix, Verdict as Outcome};
-use crate::text::count;
+use super::candidate_set::{CandidateSet, Winner};
+use crate::footprint::Footprint;
 
 /// The part of a vote that goes to the very same change alone. The rest is shared out by coverage.
 const SAME_CHANGE: f64 = 0.1;
 /// With this share of the votes a cluster has full marks, so that no patch beats it merely by doing more.
-const LANDSLIDE: f64 = 0.66;
+const SUPERMAJORITY: f64 = 0.66;
 /// Tests count for more than overlap, because they saw the code run.
 const TEST_WEIGHT: f64 = 1.5;
 /// For the tests of the tester and of the project itself, which have no patch of their own to favour.
@@ -39,10 +38,10 @@ impl Cluster {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Franchise {
-    OneVoteAnAttempt,
+pub(super) enum VoteWeighting {
+    PerAttempt,
     /// Attempts that inherited an edit share one vote.
-    OneVoteAFamily,
+    PerFamily,
 }
 
 /// At least one cluster, the leader first.
@@ -54,12 +53,12 @@ pub(super) struct Ranking {
 
 impl Ranking {
     /// Ranks a field that is not empty by the votes of its clusters.
-    pub fn by_votes(field: &mut Field, franchise: Franchise) -> Ranking {
-        let votes = votes(field, franchise);
+    pub fn by_votes(set: &mut CandidateSet, weighting: VoteWeighting) -> Ranking {
+        let votes = votes(set, weighting);
         let cluster = |members: &[usize]| {
             // Tests that a member brings are worth having; a scratch file is not.
             let merit = |&index: &usize| {
-                (field.is_spared(index), field.readings[index].footprint.scratch_files, !brings_tests(field, index))
+                (set.is_excused_by_rival(index), set.facts[index].footprint.scratch_files, !brings_tests(set, index))
             };
             let best = members.iter().copied().min_by_key(merit).unwrap_or(members[0]);
             let votes = rounded(members.iter().map(|index| votes[index]).sum());
@@ -72,14 +71,14 @@ impl Ranking {
                 test_points: 0.0,
             }
         };
-        let same = |a: &usize, b: &usize| field.readings[*a].key == field.readings[*b].key;
-        let mut clusters: Vec<_> = field.remaining.chunk_by(same).map(cluster).collect();
+        let same = |a: &usize, b: &usize| set.facts[*a].key == set.facts[*b].key;
+        let mut clusters: Vec<_> = set.remaining.chunk_by(same).map(cluster).collect();
         clusters.sort_by(|a, b| b.votes.total_cmp(&a.votes));
         for cluster in &clusters {
-            cluster.members.iter().for_each(|&index| field.verdict.assessments[index].votes = cluster.votes);
+            cluster.members.iter().for_each(|&index| set.verdict.assessments[index].votes = cluster.votes);
         }
-        let reason = describe_votes(field, &clusters);
-        field.record(Stage::Clusters, reason.clone());
+        let reason = describe_votes(set, &clusters);
+        set.record(Stage::Clusters, reason.clone());
         Ranking { clusters, lead: (Stage::Clusters, reason) }
     }
 
@@ -88,11 +87,11 @@ impl Ranking {
     }
 
     /// Scores each cluster by how much it does of what every voter does, and ranks by that.
-    pub fn weigh_overlap(&mut self, field: &mut Field) {
+    pub fn weigh_overlap(&mut self, set: &mut CandidateSet) {
         let total: f64 = self.clusters.iter().map(|cluster| cluster.votes).sum();
-        let is_landslide = |cluster: &Cluster| cluster.votes >= LANDSLIDE * total;
+        let has_supermajority = |cluster: &Cluster| cluster.votes >= SUPERMAJORITY * total;
         let voters: Vec<(&Footprint, f64)> =
-            self.clusters.iter().map(|cluster| (&field.readings[cluster.best].footprint, cluster.votes)).collect();
+            self.clusters.iter().map(|cluster| (&set.facts[cluster.best].footprint, cluster.votes)).collect();
         self.clusters.par_iter_mut().zip(&voters).for_each(|(cluster, (footprint, _))| {
             let [places, added_tokens, removed_tokens] = voters.iter().fold([0.0; 3], |sums, (other, votes)| {
                 let shares = footprint.coverage(other);
@@ -101,12 +100,12 @@ impl Ranking {
             cluster.coverage = Coverage { places, added_tokens, removed_tokens };
             let covered = (places + added_tokens + removed_tokens) / 3.0;
             let overlap = (1.0 - SAME_CHANGE) * covered + SAME_CHANGE * cluster.votes / total;
-            cluster.overlap = if is_landslide(cluster) { 1.0 } else { rounded(overlap) };
+            cluster.overlap = if has_supermajority(cluster) { 1.0 } else { rounded(overlap) };
         });
-        self.sort_by_score(field);
+        self.sort_by_score(set);
         let [leader, second, ..] = &self.clusters[..] else { return };
-        let label = field.label(leader.best);
-        let reason = if is_landslide(leader) {
+        let label = set.label(leader.best);
+        let reason = if has_supermajority(leader) {
             format!("{label} has two thirds of the votes or more, which gives it full marks")
         } else if leader.overlap > second.overlap {
             let (ours, theirs) = (leader.overlap, second.overlap);
@@ -114,64 +113,65 @@ impl Ranking {
         } else {
             format!("{label} ties on edit overlap ({:.2}), and is chosen by a hash of its change", leader.overlap)
         };
-        field.record(Stage::Overlap, reason.clone());
-        if !is_landslide(leader) {
+        set.record(Stage::Overlap, reason.clone());
+        if !has_supermajority(leader) {
             self.lead = (Stage::Overlap, reason);
         }
     }
 
     /// Adds what the matrix says about `field.remaining`, and ranks again.
-    pub fn weigh_tests(&mut self, field: &mut Field, matrix: Matrix) {
-        let (shares, authors) = pass_shares(field, &matrix);
+    pub fn weigh_tests(&mut self, set: &mut CandidateSet, matrix: Matrix) {
+        let (shares, authors) = pass_shares(set, &matrix);
         let tests = matrix.rows.len();
-        field.keep_cross_run(matrix);
+        set.keep_cross_run(matrix);
         if authors == 0.0 {
-            field.record(Stage::Tests, "no test written for this issue says anything about the patches".into());
-            return self.prefer_green(field);
+            set.record(Stage::Tests, "no test written for this issue says anything about the patches".into());
+            return self.prefer_green(set);
         }
         for (&index, &share) in &shares {
-            field.verdict.assessments[index].tests = Some(share);
+            set.verdict.assessments[index].tests = Some(share);
         }
         // One author's tests may be wrong in the way that its patch is. Trust grows with the number of authors.
         let weight = TEST_WEIGHT * authors / (authors + 1.0);
         for cluster in &mut self.clusters {
-            let is_better = |other: usize, best: usize| shares[&other] > shares[&best] && !field.is_spared(other);
+            let is_better =
+                |other: usize, best: usize| shares[&other] > shares[&best] && !set.is_excused_by_rival(other);
             let better = |best: usize, &other: &usize| if is_better(other, best) { other } else { best };
             cluster.best = cluster.members.iter().fold(cluster.best, better);
             cluster.test_points = rounded(weight * shares[&cluster.best]);
         }
         let before = self.leader().members[0];
         let was_tied = self.clusters.get(1).is_some_and(|second| second.overlap == self.leader().overlap);
-        self.sort_by_score(field);
+        self.sort_by_score(set);
         let leader = self.leader();
         let splits = self.clusters.iter().any(|other| other.test_points < leader.test_points);
-        let (label, share) = (field.label(leader.best), 100.0 * shares[&leader.best]);
+        let (label, share) = (set.label(leader.best), 100.0 * shares[&leader.best]);
         let reason = format!("{label} scores {share:.0}% on {} written for this issue", count(tests, "test"));
-        field.record(Stage::Tests, reason.clone());
+        set.record(Stage::Tests, reason.clone());
         if leader.members[0] != before || was_tied && splits {
             self.lead = (Stage::Tests, format!("{reason}, which puts it first"));
         }
-        self.prefer_green(field);
+        self.prefer_green(set);
     }
 
     /// A patch that leaves a test failing leads only if it does better on the issue's tests than all that do not.
-    fn prefer_green(&mut self, field: &mut Field) {
+    fn prefer_green(&mut self, set: &mut CandidateSet) {
         let points = self.leader().test_points;
-        let may_lead = |cluster: &Cluster| !field.is_spared(cluster.best) && cluster.test_points >= points;
+        let may_lead = |cluster: &Cluster| !set.is_excused_by_rival(cluster.best) && cluster.test_points >= points;
         if let Some(place @ 1..) = self.clusters.iter().position(may_lead) {
             self.clusters[..=place].rotate_right(1);
-            let label = field.label(self.leader().best);
+            let label = set.label(self.leader().best);
             let reason = format!("{label} has the best evidence of those that leave no test failing");
-            field.record(Stage::Tests, reason.clone());
+            set.record(Stage::Tests, reason.clone());
             self.lead = (Stage::Tests, reason);
         }
     }
 
-    fn sort_by_score(&mut self, field: &mut Field) {
+    fn sort_by_score(&mut self, set: &mut CandidateSet) {
         self.clusters.sort_by(|a, b| b.score().total_cmp(&a.score()));
         for cluster in &self.clusters {
             for &index in &cluster.members {
-                let assessment = &mut field.verdict.assessments[index];
+                let assessment = &mut set.verdict.assessments[index];
                 assessment.coverage = Some(cluster.coverage);
                 (assessment.overlap, assessment.score) = (Some(cluster.overlap), Some(cluster.score()));
             }
@@ -179,35 +179,35 @@ impl Ranking {
     }
 
     /// The leader, with the earliest stage that settled its lead.
-    pub fn decision(&self, field: &Field) -> Decision {
+    pub fn winner(&self, set: &CandidateSet) -> Winner {
         let winner = self.leader().best;
         let put_others_out = |stage: Stage| {
-            let mut dropped = field.verdict.assessments.iter().filter_map(|assessment| assessment.dropped.as_ref());
+            let mut dropped = set.verdict.assessments.iter().filter_map(|assessment| assessment.dropped.as_ref());
             dropped.any(|dropped| dropped.stage == stage)
         };
-        let (stage, reason) = match field.walkover() {
-            Some(record) if field.candidates.len() == 1 => (record.stage, "it is the only candidate".to_owned()),
+        let (stage, reason) = match set.first_stage_with_one_cluster() {
+            Some(record) if set.candidates.len() == 1 => (record.stage, "it is the only candidate".to_owned()),
             Some(record) if put_others_out(record.stage) => (record.stage, record.reason.clone()),
             _ => self.lead.clone(),
         };
-        Decision { winner, stage, reason }
+        Winner { winner, stage, reason }
     }
 }
 
-fn brings_tests(field: &Field, index: usize) -> bool {
-    field.candidates[index].changes.iter().any(|change| offshoot_syntax::is_test_path(&change.path))
+fn brings_tests(set: &CandidateSet, index: usize) -> bool {
+    set.candidates[index].changes.iter().any(|change| offshoot_syntax::is_test_path(&change.path))
 }
 
-fn votes(field: &Field, franchise: Franchise) -> HashMap<usize, f64> {
-    let family = |index: usize| field.candidates[index].family;
+fn votes(set: &CandidateSet, weighting: VoteWeighting) -> HashMap<usize, f64> {
+    let family = |index: usize| set.candidates[index].family;
     let mut sizes: HashMap<usize, f64> = HashMap::new();
-    field.remaining.iter().for_each(|&index| *sizes.entry(family(index)).or_default() += 1.0);
-    let vote = |index| if franchise == Franchise::OneVoteAnAttempt { 1.0 } else { 1.0 / sizes[&family(index)] };
-    field.remaining.iter().map(|&index| (index, vote(index))).collect()
+    set.remaining.iter().for_each(|&index| *sizes.entry(family(index)).or_default() += 1.0);
+    let vote = |index| if weighting == VoteWeighting::PerAttempt { 1.0 } else { 1.0 / sizes[&family(index)] };
+    set.remaining.iter().map(|&index| (index, vote(index))).collect()
 }
 
-fn describe_votes(field: &Field, clusters: &[Cluster]) -> String {
-    let (leader, label) = (&clusters[0], field.label(clusters[0].best));
+fn describe_votes(set: &CandidateSet, clusters: &[Cluster]) -> String {
+    let (leader, label) = (&clusters[0], set.label(clusters[0].best));
     let votes = (leader.votes * 100.0).round() / 100.0;
     let total = clusters.iter().map(|cluster| cluster.votes).sum::<f64>().round();
     let changes = count(clusters.len(), "distinct change");
@@ -230,29 +230,30 @@ enum Source {
 
 /// Each survivor's share of passes, as a mean over the authors of tests, and the votes that those authors have.
 /// A family is one author, however many tests it wrote.
-fn pass_shares(field: &Field, matrix: &Matrix) -> (HashMap<usize, f64>, f64) {
-    let mut by_author: BTreeMap<Source, Vec<&[Outcome]>> = BTreeMap::new();
+fn pass_shares(set: &CandidateSet, matrix: &Matrix) -> (HashMap<usize, f64>, f64) {
+    let mut by_author: BTreeMap<Source, Vec<&[TestOutcome]>> = BTreeMap::new();
     for row in &matrix.rows {
         let author = match row.author {
-            Author::Candidate(position) => Source::Family(field.candidates[field.remaining[position]].family),
+            Author::Candidate(position) => Source::Family(set.candidates[set.remaining[position]].family),
             Author::Tester => Source::Tester,
             Author::Base => Source::Project,
         };
         // A test that nothing passes is more likely wrong than all the patches are, and one that even the base
         // passes says something only by failing.
-        let passes = row.verdicts.contains(&Outcome::Pass);
-        if passes && (row.shows_fix() || row.verdicts.contains(&Outcome::Fail)) {
-            by_author.entry(author).or_default().push(&row.verdicts);
+        let passes = row.outcomes.contains(&TestOutcome::Pass);
+        if passes && (row.shows_fix() || row.outcomes.contains(&TestOutcome::Fail)) {
+            by_author.entry(author).or_default().push(&row.outcomes);
         }
     }
     let votes = |author: &Source| if matches!(author, Source::Family(_)) { 1.0 } else { IMPARTIAL_VOTES };
     let total: f64 = by_author.keys().map(votes).sum();
     let share = |position: usize| {
-        let passed = |rows: &[&[Outcome]]| rows.iter().filter(|row| row[position] != Outcome::Fail).count() as f64;
+        let passed =
+            |rows: &[&[TestOutcome]]| rows.iter().filter(|row| row[position] != TestOutcome::Fail).count() as f64;
         let sum: f64 = by_author.iter().map(|(author, rows)| votes(author) * passed(rows) / rows.len() as f64).sum();
         rounded(sum / total.max(1.0))
     };
-    (field.remaining.iter().enumerate().map(|(position, &index)| (index, share(position))).collect(), total)
+    (set.remaining.iter().enumerate().map(|(position, &index)| (index, share(position))).collect(), total)
 }
 
 /// Sums of the same numbers in another order must compare equal.

@@ -1,9 +1,10 @@
+use offshoot_history::{Author, Checks, Matrix, Row, Stage, TestOutcome, Verdict, Verified};
 use offshoot_sandbox::{Blob, Change, patch};
 
 use super::*;
-use crate::evidence::{Author, Checks, Matrix, Row, Verdict as Outcome};
+use crate::candidate::Candidate;
 
-pub(super) const BASE: &str = r#"def mean(values):
+pub(crate) const BASE: &str = r#"def mean(values):
     """The mean.
 
     It rounds down.
@@ -17,18 +18,18 @@ def spread(values):
     return (high - low) // 2
 "#;
 
-pub(super) fn change(path: &str, before: Option<&str>, after: &str) -> Change {
+pub(crate) fn change(path: &str, before: Option<&str>, after: &str) -> Change {
     let blob = |text: &str| Blob { bytes: text.into(), mode: 0o100644 };
     Change { path: path.into(), before: before.map(blob), after: Some(blob(after)) }
 }
 
-pub(super) fn edit(replacements: &[(&str, &str)]) -> Change {
+pub(crate) fn edit(replacements: &[(&str, &str)]) -> Change {
     let after = replacements.iter().fold(BASE.to_owned(), |text, (old, new)| text.replacen(old, new, 1));
     assert_ne!(after, BASE);
     change("lib/stats.py", Some(BASE), &after)
 }
 
-pub(super) fn candidate(changes: Vec<Change>) -> Candidate {
+pub(crate) fn candidate(changes: Vec<Change>) -> Candidate {
     Candidate { patch: Some(patch::render(&changes)), changes, ..Candidate::default() }
 }
 
@@ -47,7 +48,7 @@ fn edits(patches: &[&[(&str, &str)]]) -> Vec<Candidate> {
 }
 
 fn by_evidence(candidates: &[Candidate]) -> Verdict {
-    choose_offline(Selector::Evidence, candidates)
+    choose_offline("evidence", candidates)
 }
 
 #[test]
@@ -67,7 +68,7 @@ fn attempts_that_inherited_an_edit_share_a_vote_except_under_vote() {
     let mut candidates = edits(&[&[SPREAD], &[SPREAD], &[SPREAD], &[MEAN], &[MEAN]]);
     candidates[..3].iter_mut().for_each(|candidate| candidate.family = 0);
     assert_eq!(by_evidence(&candidates).winner, Some(3));
-    assert_eq!(choose_offline(Selector::Vote, &candidates).winner, Some(0));
+    assert_eq!(choose_offline("vote", &candidates).winner, Some(0));
 }
 
 #[test]
@@ -90,7 +91,7 @@ fn comments_tests_documentation_and_scratch_neither_split_a_cluster_nor_win() {
         comment_only(),
         comment_only(),
     ]);
-    for selector in [Selector::Vote, Selector::Evidence] {
+    for selector in ["vote", "evidence"] {
         let verdict = choose_offline(selector, &candidates);
         assert_eq!(verdict.assessments.iter().map(|each| each.cluster).collect::<Vec<_>>(), [0, 1, 0, 2, 2, 2]);
         assert_eq!(verdict.winner, Some(2), "the member without scratch files");
@@ -109,7 +110,7 @@ fn patches_that_differ_only_in_ways_that_a_text_comparison_misses_stay_apart() {
         vec![change("a.c", Some("#define A 0\n"), "#define A 1\n")],
         vec![change("a.c", Some("#define A 0\n"), "#define A 2\n")],
     ]);
-    let verdict = choose_offline(Selector::Vote, &candidates);
+    let verdict = choose_offline("vote", &candidates);
     assert!(verdict.assessments.iter().map(|each| each.cluster).eq(0..candidates.len()));
 }
 
@@ -139,7 +140,7 @@ fn the_order_of_candidates_never_changes_the_choice() {
         if random.bool() {
             candidates.iter_mut().for_each(|candidate| candidate.changes.clear());
         }
-        for selector in [Selector::Vote, Selector::Evidence] {
+        for selector in ["vote", "evidence"] {
             let chosen = |candidates: &[Candidate]| {
                 candidates[choose_offline(selector, candidates).winner.unwrap()].patch.clone()
             };
@@ -152,23 +153,23 @@ fn the_order_of_candidates_never_changes_the_choice() {
 
 /// Each test is its author, and a `+`, `-` or `?` for each candidate. All fail on the base.
 fn with_tests(candidates: &[Candidate], tests: &[(usize, &str)]) -> Verdict {
-    let Standing { mut field, mut ranking } = Standing::by_overlap(Field::new(candidates, false));
+    let RankedSet { mut set, mut ranking } = RankedSet::by_overlap(CandidateSet::new(candidates, false));
     let row = |(author, marks): &(usize, &str)| {
         let outcome = |index: &usize| match marks.as_bytes()[*index] {
-            b'+' => Outcome::Pass,
-            b'-' => Outcome::Fail,
-            _ => Outcome::NoEvidence,
+            b'+' => TestOutcome::Pass,
+            b'-' => TestOutcome::Fail,
+            _ => TestOutcome::NoEvidence,
         };
         Row {
             name: (*marks).into(),
-            author: Author::Candidate(field.remaining.iter().position(|index| index == author).unwrap()),
-            base: Outcome::Fail,
-            verdicts: field.remaining.iter().map(outcome).collect(),
+            author: Author::Candidate(set.remaining.iter().position(|index| index == author).unwrap()),
+            base: TestOutcome::Fail,
+            outcomes: set.remaining.iter().map(outcome).collect(),
         }
     };
     let matrix = Matrix { rows: tests.iter().map(row).collect() };
-    ranking.weigh_tests(&mut field, matrix);
-    Standing { field, ranking }.into_verdict()
+    ranking.weigh_tests(&mut set, matrix);
+    RankedSet { set, ranking }.into_verdict()
 }
 
 #[test]
@@ -191,23 +192,23 @@ fn one_authors_many_tests_do_not_veto_the_others() {
 fn when_all_regress_the_fewest_are_kept_and_the_winner_is_flagged() {
     let candidates = edits(&[&[MEAN], &[MEAN], &[SPREAD]]);
     let chosen = |filter| {
-        let mut field = Field::new(&candidates, false);
+        let mut set = CandidateSet::new(&candidates, false);
         let broken = |index: &usize| vec!["test_a".to_owned(); if *index == 2 { 1 } else { 2 }];
         let checks = |index| Checks { regressions: broken(index), ..Checks::default() };
-        field.apply_checks(field.remaining.iter().map(checks).collect(), filter);
-        by_vote(field)
+        set.apply_checks(set.remaining.iter().map(checks).collect(), filter);
+        by_vote(set)
     };
-    let verdict = chosen(Filter::Fewest);
+    let verdict = chosen(RegressionFilter::Fewest);
     assert_eq!((verdict.winner, verdict.failure.as_deref()), (Some(2), Some("breaks test_a")));
-    assert_eq!(chosen(Filter::CleanOrAll).winner, Some(0));
+    assert_eq!(chosen(RegressionFilter::CleanOrAll).winner, Some(0));
 }
 
 #[test]
 fn an_attempt_that_followed_a_hint_beats_those_that_never_saw_it() {
     let mut candidates = edits(&[&[MEAN], &[MEAN], &[SPREAD]]);
     candidates[2].hinted = true;
-    let mut field = Field::new(&candidates, false);
-    field.apply_checks(vec![Checks::default(); 3], Filter::Fewest);
-    let verdict = by_vote(field);
+    let mut set = CandidateSet::new(&candidates, false);
+    set.apply_checks(vec![Checks::default(); 3], RegressionFilter::Fewest);
+    let verdict = by_vote(set);
     assert_eq!((verdict.winner, verdict.decided_by), (Some(2), Some(Stage::Hint)));
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::text::clip;
-use crate::tree::{Attempt, Tree, path};
+use offshoot_history::{Attempt, Tree, path, text};
+use text::clip;
 
 const MOST_ATTEMPTS_SHOWN: usize = 3;
 const LONGEST_PATCH: usize = 2000;
@@ -32,7 +32,7 @@ fn source_patch(attempt: &Attempt) -> Option<String> {
 
 fn fate(tree: &Tree, attempt: usize) -> String {
     let checks = tree.attempts[attempt].checks.clone().unwrap_or_default();
-    let unfixed: Vec<_> = tree.comparison.unfixed(attempt).map(|row| row.name.clone()).collect();
+    let unfixed: Vec<_> = tree.cross_run.unfixed(attempt).map(|row| row.name.clone()).collect();
     let list = |tests: &[String]| tests[..tests.len().min(MOST_TESTS_NAMED)].join(", ");
     if !checks.regressions.is_empty() {
         format!("That broke tests which passed before: {}.", list(&checks.regressions))
@@ -40,7 +40,7 @@ fn fate(tree: &Tree, attempt: usize) -> String {
         "With that, the required command still fails.".into()
     } else if !unfixed.is_empty() {
         format!("With that, these checks of the issue still fail: {}.", list(&unfixed))
-    } else if tree.attempts[attempt].reproduction().is_some() && tree.comparison.finds_no_fix_in(attempt) {
+    } else if tree.attempts[attempt].reproduction().is_some() && tree.cross_run.finds_no_fix_in(attempt) {
         "Its author's own reproduction does not show that this fixes anything.".into()
     } else if attempt < tree.doubted {
         "Reviewers examined that and found it wrong.".into()

@@ -1,93 +1,62 @@
-//! Rules for which step to extend next.
+//! Rules for where the next attempts start: a strategy takes the tree, and gives a wave of moves or a reason to stop.
 //!
-//! A strategy is a pure function of the tree and a seeded generator, so the same code runs live and on recorded data.
+//! To add one, write a file that implements [`Strategy`] and submits it as `sample.rs` does, and add its `mod` line.
 
-pub mod auto;
+mod auto;
+#[cfg(test)]
+mod fixtures;
 pub(crate) mod hindsight;
 pub mod mcts;
 mod replay;
 mod sample;
 
-use std::fmt;
+use offshoot_history::{BranchPoint, Move, Start, StopReason, Tree};
 
-use fastrand::Rng;
-use mcts::Expansion;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::checks::Checker;
+use crate::error::{Error, Result};
+use crate::services::Services;
 
-use crate::settings::Strategy;
-use crate::tree::{BranchPoint, Start, Tree};
+/// A rule for which step to extend next.
+pub trait Strategy: Sync {
+    /// As `--strategy` takes it, and as runs store it.
+    fn name(&self) -> &'static str;
 
-/// One piece of work. Without an expansion to bound it, an attempt goes on to its end.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Move {
-    Start { start: Start, expansion: Option<Expansion> },
-    Continue { attempt: usize, expansion: Expansion },
-}
+    /// The name of the selector that goes with it, unless the user names another.
+    fn default_selector(&self) -> &'static str;
 
-impl From<Start> for Move {
-    fn from(start: Start) -> Move {
-        Move::Start { start, expansion: None }
+    /// Runs the tests or calls the models whose results [`Strategy::next`] needs, and records them as events.
+    /// It is called before each decision, and again after a crash.
+    fn prepare(&self, _services: &Services, _checker: &Checker) -> Result<()> {
+        Ok(())
     }
+
+    /// What to do next, once every attempt has ended or paused.
+    ///
+    /// It must depend on the tree alone, so that a resumed run decides alike and `eval` can run it on recorded data.
+    fn next(&self, tree: &Tree) -> Decision;
 }
 
+inventory::collect!(&'static dyn Strategy);
+
+/// Every strategy's name, in alphabetical order.
+pub fn names() -> Vec<&'static str> {
+    let mut names: Vec<_> = inventory::iter::<&dyn Strategy>().map(|strategy| strategy.name()).collect();
+    names.sort_unstable();
+    names
+}
+
+/// The strategy of that name.
+pub fn named(name: &str) -> Result<&'static dyn Strategy> {
+    let found = inventory::iter::<&dyn Strategy>().find(|strategy| strategy.name() == name).copied();
+    found.ok_or_else(|| Error::Usage(format!("there is no strategy `{name}`. Use one of: {}.", names().join(", "))))
+}
+
+/// What a strategy wants next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     /// Moves that may run together. The strategy is asked again when all have ended.
     Wave(Vec<Move>),
     Stop(StopReason),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum StopReason {
-    Attempts,
-    Budget,
-    Accepted,
-    Agreement,
-    Iterations,
-    Exhausted,
-    /// The patches were given, so nothing was attempted.
-    Given,
-}
-
-impl fmt::Display for StopReason {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            StopReason::Attempts => "every attempt was made",
-            StopReason::Budget => "the budget was spent",
-            StopReason::Accepted => "a patch passed --accept with no regression",
-            StopReason::Agreement => "independent attempts agreed",
-            StopReason::Iterations => "the search reached its limit of iterations",
-            StopReason::Exhausted => "the search had nothing left to expand",
-            StopReason::Given => "the patches were given",
-        })
-    }
-}
-
-/// What to do next, once every attempt in the tree has ended or paused.
-pub fn next(tree: &Tree) -> Decision {
-    if tree.retried {
-        return Decision::Stop(StopReason::Attempts);
-    }
-    if !tree.given.is_empty() {
-        return Decision::Stop(StopReason::Given);
-    }
-    let mut random = generator(tree.settings.seed, &format!("wave {}", tree.waves));
-    match tree.settings.strategy {
-        Strategy::Auto => auto::next(tree),
-        Strategy::Sample => sample::next(tree),
-        Strategy::Mcts => mcts::next(tree),
-        Strategy::Replay => replay::next(tree, &mut random),
-    }
-}
-
-/// A generator for one purpose. It holds no state between uses, so a resumed run draws the same numbers.
-pub fn generator(seed: u64, purpose: &str) -> Rng {
-    let mut bytes = [0; 8];
-    blake3::Hasher::new().update(&seed.to_le_bytes()).update(purpose.as_bytes()).finalize_xof().fill(&mut bytes);
-    Rng::with_seed(u64::from_le_bytes(bytes))
 }
 
 /// The wave that makes these attempts, or the end if there are none.

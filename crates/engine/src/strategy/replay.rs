@@ -3,25 +3,59 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
+use offshoot_history::{Attempt, BranchPoint, Tree};
 
-use super::{Decision, attempts_left, branch, from_root, last_branch_repeated, wave_of};
-use crate::tree::{Attempt, BranchPoint, Tree};
+use super::{Decision, Strategy, attempts_left, branch, from_root, last_branch_repeated, wave_of};
+use crate::checks::Checker;
+use crate::error::Result;
+use crate::hash::generator;
+use crate::services::Services;
 
 const ARCHIVE_SIZE: usize = 10;
 const EXPLORE: f64 = 0.5;
 const EXPLORE_WHEN_REPEATING: f64 = 0.7;
 
-pub(super) fn next(tree: &Tree, random: &mut Rng) -> Decision {
-    // The first trial runs alone, and no wave outgrows the archive that it learns from.
-    let size = tree.attempts.len().clamp(1, tree.settings.jobs).min(attempts_left(tree));
-    let states = states(tree);
-    let explore = if last_branch_repeated(tree) { EXPLORE_WHEN_REPEATING } else { EXPLORE };
-    let mut starts = Vec::new();
-    for _ in 0..size {
-        let explores = random.f64() < explore || states.is_empty();
-        starts.push(if explores { from_root(tree, &starts) } else { branch(tree, sample_step(&states, random)) });
+struct Replay;
+
+inventory::submit!(&Replay as &dyn Strategy);
+
+impl Strategy for Replay {
+    fn name(&self) -> &'static str {
+        "replay"
     }
-    wave_of(starts)
+
+    fn default_selector(&self) -> &'static str {
+        "vote"
+    }
+
+    fn prepare(&self, Services { settings, journal, .. }: &Services, _: &Checker) -> Result<()> {
+        if settings.attempts < 3 {
+            journal.notice("With fewer than 3 attempts, replay has little to branch from or to vote on.")?;
+        }
+        let will_start_afresh = {
+            let tree = journal.tree();
+            let mut checks = tree.attempts.iter().filter_map(|attempt| attempt.checks.as_ref()).peekable();
+            attempts_left(&tree) > 0 && checks.peek().is_some() && checks.all(|checks| !checks.regressions.is_empty())
+        };
+        if will_start_afresh {
+            journal.notice("Every patch so far breaks a test, so attempts start afresh until one does not.")?;
+        }
+        Ok(())
+    }
+
+    fn next(&self, tree: &Tree) -> Decision {
+        let random = &mut generator(tree.settings.seed, &format!("wave {}", tree.waves));
+        // The first trial runs alone, and no wave outgrows the archive that it learns from.
+        let size = tree.attempts.len().clamp(1, tree.settings.jobs).min(attempts_left(tree));
+        let states = states(tree);
+        let explore = if last_branch_repeated(tree) { EXPLORE_WHEN_REPEATING } else { EXPLORE };
+        let mut starts = Vec::new();
+        for _ in 0..size {
+            let explores = random.f64() < explore || states.is_empty();
+            starts.push(if explores { from_root(tree, &starts) } else { branch(tree, sample_step(&states, random)) });
+        }
+        wave_of(starts)
+    }
 }
 
 /// A step that could be redone, and the paragraphs of reasoning in it.
@@ -38,9 +72,9 @@ fn states(tree: &Tree) -> Vec<Vec<Weighted>> {
         let mut explored = BTreeSet::new();
         for (kept, step) in attempt.steps.iter().enumerate() {
             // A branch from before any file was read is a fresh run by another name.
-            if !explored.is_empty() && step.compaction.is_none() {
+            if !explored.is_empty() && !step.is_compaction {
                 let point = BranchPoint { attempt: index, kept };
-                states.entry(explored.clone()).or_default().push((point, step.paragraphs()));
+                states.entry(explored.clone()).or_default().push((point, step.paragraphs));
             }
             explored.extend(step.explored.iter().map(String::as_str));
         }

@@ -1,12 +1,27 @@
 //! Trae's generation: every attempt from the root, models in rotation.
 
-use super::{Decision, attempts_left, from_root, wave_of};
-use crate::tree::Tree;
+use offshoot_history::Tree;
 
-pub(super) fn next(tree: &Tree) -> Decision {
-    let mut starts = Vec::new();
-    for _ in 0..attempts_left(tree) {
-        starts.push(from_root(tree, &starts));
+use super::{Decision, Strategy, attempts_left, from_root, wave_of};
+
+struct Sample;
+
+inventory::submit!(&Sample as &dyn Strategy);
+
+impl Strategy for Sample {
+    fn name(&self) -> &'static str {
+        "sample"
     }
-    wave_of(starts)
+
+    fn default_selector(&self) -> &'static str {
+        "agents"
+    }
+
+    fn next(&self, tree: &Tree) -> Decision {
+        let mut starts = Vec::new();
+        for _ in 0..attempts_left(tree) {
+            starts.push(from_root(tree, &starts));
+        }
+        wave_of(starts)
+    }
 }

@@ -1,14 +1,14 @@
 use std::time::Duration;
 
+use offshoot_history::{Step, tool_calls};
 use offshoot_model::ToolSpec;
 use offshoot_sandbox::Exit;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{ToolOutcome, Toolbox};
-use crate::tree::Step;
+use super::{ToolReply, Toolbox};
 
-pub const NAME: &str = "bash";
+pub const NAME: &str = tool_calls::BASH;
 const LONGEST_TIMEOUT_SECONDS: f64 = 3600.0;
 
 pub fn spec() -> ToolSpec {
@@ -36,8 +36,8 @@ pub struct Arguments {
     timeout: Option<f64>,
 }
 
-pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step) -> ToolOutcome {
-    let usual = toolbox.run.settings.command_timeout_seconds as f64;
+pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step) -> ToolReply {
+    let usual = toolbox.services.settings.command_timeout_seconds as f64;
     let asked = arguments.timeout.filter(|seconds| *seconds > 0.0);
     let seconds = asked.map_or(usual, |seconds| seconds.min(LONGEST_TIMEOUT_SECONDS));
     let output = toolbox.sandbox.run(&arguments.command, Duration::from_secs_f64(seconds))?;

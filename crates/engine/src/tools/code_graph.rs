@@ -1,13 +1,13 @@
 //! Finds code by name or by words, in the repository as this agent has left it.
 
+use offshoot_history::{Step, text};
 use offshoot_model::ToolSpec;
 use offshoot_syntax::{FileEdit, View, Wanted};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Fault, LONGEST_RESULT, ToolOutcome, Toolbox};
-use crate::text;
-use crate::tree::Step;
+use super::{Fault, LONGEST_RESULT, ToolReply, Toolbox};
+use crate::error::Result;
 
 pub const NAME: &str = "code_graph";
 
@@ -53,7 +53,7 @@ enum Command {
     Search,
 }
 
-pub(super) fn call(toolbox: &mut Toolbox, arguments: &Arguments, step: &mut Step) -> ToolOutcome {
+pub(super) fn call(toolbox: &mut Toolbox, arguments: &Arguments, step: &mut Step) -> ToolReply {
     if arguments.query.trim().is_empty() {
         return Err(Fault::Malformed("`query` is empty. Give a name, a path or some words.".into()));
     }
@@ -66,7 +66,7 @@ pub(super) fn call(toolbox: &mut Toolbox, arguments: &Arguments, step: &mut Step
             after: change.after.as_ref().map(|blob| &blob.bytes[..]),
         })
         .collect();
-    let (answer, shown) = answer(toolbox, &toolbox.run.graph.view(&edits), arguments)?;
+    let (answer, shown) = answer(toolbox, &toolbox.services.graph.view(&edits), arguments)?;
     shown.iter().for_each(|path| toolbox.explore(path, step));
     Ok(text::clip(&answer, LONGEST_RESULT).into_owned())
 }
@@ -90,7 +90,7 @@ fn answer(
         }
         Command::Outline => {
             let path = toolbox.absolute(query.trim());
-            let path = path.strip_prefix(toolbox.run.workspace.root()).unwrap_or(&path).to_string_lossy();
+            let path = path.strip_prefix(toolbox.services.workspace.root()).unwrap_or(&path).to_string_lossy();
             let outline = view.outline(&path).map_err(|error| Fault::Failed(format!("{error}.")))?;
             (outline.to_string(), vec![outline.path])
         }

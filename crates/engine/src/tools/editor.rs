@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 use encoding_rs::{Encoding, UTF_8};
+use offshoot_history::{Splice, Step, Undo, UndoChange, text, tool_calls};
 use offshoot_model::ToolSpec;
 use offshoot_sandbox::Output;
 use serde::Deserialize;
 use serde_json::json;
+use text::{clip, decode};
 
-use super::splice::{Splice, line_at};
-use super::undo::{Undo, UndoChange};
-use super::{Fault, LONGEST_RESULT, ToolOutcome, Toolbox};
-use crate::text::{clip, decode};
-use crate::tree::Step;
+use super::splice::{self, line_at};
+use super::{Fault, LONGEST_RESULT, ToolReply, Toolbox};
+use crate::error::Result;
 
-pub const NAME: &str = "str_replace_editor";
+pub const NAME: &str = tool_calls::EDITOR;
 const LINES_AROUND_AN_EDIT: usize = 4;
 const LONGEST_LINE: usize = 2000;
 const IGNORED: &str = "[git ignores this file, so the change will not be in the patch]";
@@ -76,7 +76,7 @@ enum Command {
     UndoEdit,
 }
 
-pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step) -> ToolOutcome {
+pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step) -> ToolReply {
     let Arguments { command, path, file_text, old_str, new_str, insert_line, view_range } = arguments;
     // `~/x` would make a directory of that name in the repository.
     if path.starts_with("~/") || path.contains('\0') {
@@ -106,19 +106,19 @@ pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step)
             Err(Fault::Failed(format!("{path} is not UTF-8. Keep this edit to ASCII, or make it with `bash`.")))
         }
         (Command::Create, Ok(content)) => {
-            file.edit(&content, &Splice::overwrite(&content, &required(file_text, "file_text")?))?;
+            file.edit(&content, &splice::overwrite(&content, &required(file_text, "file_text")?))?;
             Ok(format!("Overwrote {path}."))
         }
         (Command::StrReplace, Ok(content)) => {
             // No `new_str` means a deletion, unless the new text was only put in the wrong argument.
             let new_str =
                 required(new_str.or(file_text.is_none_or(|text| text.is_empty()).then(String::new)), "new_str")?;
-            let splice = Splice::replace(&content, &required(old_str, "old_str")?, &new_str);
+            let splice = splice::replace(&content, &required(old_str, "old_str")?, &new_str);
             file.edit(&content, &splice.map_err(Fault::Failed)?)
         }
         (Command::Insert, Ok(content)) => {
             let splice =
-                Splice::insert(&content, required(insert_line, "insert_line")?, &required(new_str, "new_str")?);
+                splice::insert(&content, required(insert_line, "insert_line")?, &required(new_str, "new_str")?);
             file.edit(&content, &splice.map_err(Fault::Failed)?)
         }
         (Command::UndoEdit, Ok(content)) => file.undo(&content),
@@ -137,7 +137,7 @@ struct File<'a, 'r> {
 }
 
 impl File<'_, '_> {
-    fn edit(&mut self, content: &[u8], splice: &Splice) -> ToolOutcome {
+    fn edit(&mut self, content: &[u8], splice: &Splice) -> ToolReply {
         let edited = splice.apply(content);
         let inverse = splice.inverse(content);
         let first = line_at(&edited, inverse.range.start).saturating_sub(LINES_AROUND_AN_EDIT).max(1);
@@ -153,7 +153,7 @@ impl File<'_, '_> {
         Ok(())
     }
 
-    fn undo(&mut self, content: &[u8]) -> ToolOutcome {
+    fn undo(&mut self, content: &[u8]) -> ToolReply {
         let path = self.identity();
         let Some(undo) = self.toolbox.undo.latest(&path).cloned() else {
             return Err(Fault::Failed(format!("This tool has no edit of {} to undo.", self.path)));
@@ -169,7 +169,7 @@ impl File<'_, '_> {
         Ok(format!("Took back the last edit of {}.", self.path))
     }
 
-    fn list(&mut self) -> ToolOutcome {
+    fn list(&mut self) -> ToolReply {
         let output = self.run_on_path("cd", "&& find . -maxdepth 2 -name '.?*' -prune -o -print | sort")?;
         Ok(format!("{}, two levels deep, less hidden files:\n{}", self.path, output.text.to_str_lossy()))
     }
@@ -187,7 +187,7 @@ impl File<'_, '_> {
     /// Models do "fix" an installed dependency, a generated file or a guessed `/repo`, and then see their tests pass.
     fn caveat(&self) -> Option<&'static str> {
         let absolute = self.toolbox.absolute(self.path);
-        match absolute.strip_prefix(self.toolbox.run.workspace.root()) {
+        match absolute.strip_prefix(self.toolbox.services.workspace.root()) {
             Ok(path) => self.toolbox.sandbox.ignores(path).then_some(IGNORED),
             Err(_) => (!absolute.starts_with("/tmp")).then_some(OUTSIDE),
         }
@@ -202,7 +202,7 @@ fn is_utf16(content: &[u8]) -> bool {
     Encoding::for_bom(content).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
-fn view(content: &[u8], range: Option<[i64; 2]>) -> ToolOutcome {
+fn view(content: &[u8], range: Option<[i64; 2]>) -> ToolReply {
     if content.contains(&0) {
         return Err(Fault::Failed(format!("This is a binary file of {} bytes.", content.len())));
     }

@@ -3,40 +3,31 @@
 mod bash;
 mod code_graph;
 mod editor;
-mod mcp;
 mod splice;
 pub(crate) mod task_done;
 mod thinking;
 mod toolbox;
 mod undo;
 
-pub(crate) use mcp::McpServers;
-use offshoot_model::{ToolCall, ToolSpec};
+use offshoot_model::ToolSpec;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
-pub use thinking::thought_of;
 pub(crate) use toolbox::Toolbox;
-pub use undo::UndoChange;
 
-use crate::{Error, Run, text};
+use crate::error::Error;
+use crate::error::Result;
+use crate::services::Services;
 
 /// The most that one result adds to the context.
 const LONGEST_RESULT: usize = 16_000;
 
 /// The tools of every agent, with the one that ends its task last.
-pub(crate) fn specs(run: &Run, finish: ToolSpec) -> Vec<ToolSpec> {
+pub(crate) fn specs(services: &Services, finish: ToolSpec) -> Vec<ToolSpec> {
     let own = [bash::spec(), editor::spec(), code_graph::spec(), thinking::spec()];
-    own.into_iter().chain(run.mcp.specs()).chain([finish]).collect()
+    own.into_iter().chain(services.mcp.specs()).chain([finish]).collect()
 }
 
-/// Models trained on other agents write `sequentialthinking` or `Bash`, and servers let `functions.bash<|channel|>`
-/// through.
-fn is_same_name(ours: &str, theirs: &str) -> bool {
-    let theirs = theirs.split("<|").next().unwrap_or_default().trim().trim_start_matches("functions.");
-    ours.replace('_', "").eq_ignore_ascii_case(&theirs.replace('_', ""))
-}
-
-type ToolOutcome = Result<String, Fault>;
+type ToolReply = Result<String, Fault>;
 
 enum Fault {
     /// The call cannot be understood.
@@ -74,14 +65,4 @@ fn plain(value: Value) -> Value {
         Value::Array(items) => items.into_iter().map(plain).collect(),
         _ => value.as_f64().filter(|number| number.fract() == 0.0).map_or(value, |number| (number as i64).into()),
     }
-}
-
-/// A call in one line, for progress and listings.
-pub fn describe(call: &ToolCall) -> String {
-    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let shown = ["command", "path", "query", "thought", "summary"].map(|field| arguments[field].as_str());
-    let detail = shown.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    let signs = [(bash::NAME, "$"), (editor::NAME, ""), (thinking::NAME, "think:")];
-    let name = signs.iter().find(|(tool, _)| is_same_name(tool, &call.name)).map_or(&*call.name, |(_, sign)| sign);
-    text::headline(&format!("{name} {}", detail.trim_start()), 200)
 }

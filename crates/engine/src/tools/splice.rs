@@ -1,70 +1,52 @@
 //! The editor's changes to a file's bytes. Nothing outside the edited range is touched, decoded or re-encoded.
 
-use std::ops::Range;
-
 use bstr::{BString, ByteSlice};
-use serde::{Deserialize, Serialize};
+use offshoot_history::Splice;
+
+use crate::error::Result;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const MOST_MATCHES_LISTED: usize = 20;
 
-/// Puts `text` in the place of `range`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Splice {
-    pub range: Range<usize>,
-    pub text: BString,
+/// Replaces the one occurrence of `old`. Models write `\n`, which matches either kind of line ending.
+pub fn replace(file: &[u8], old: &str, new: &str) -> Result<Splice, String> {
+    if old.is_empty() {
+        return Err("`old_str` is empty. Give the text to replace, or use `insert` or `create`.".into());
+    }
+    if old == new {
+        return Err("`new_str` is the same as `old_str`, so nothing would change.".into());
+    }
+    // A model that writes a carriage return itself means the exact bytes.
+    let is_exact = old.contains('\r');
+    let plain = if is_exact { file.to_vec() } else { file.replace("\r\n", "\n") };
+    let start = only_match(&plain, old)?;
+    let in_file = |offset| {
+        let endings = file.find_iter("\r\n").enumerate().filter(|_| !is_exact);
+        offset + endings.take_while(|(dropped, at)| at - dropped < offset).count()
+    };
+    let range = in_file(start)..in_file(start + old.len());
+    Ok(Splice { text: if is_exact { new.into() } else { in_style(file, range.start, new) }, range })
 }
 
-impl Splice {
-    /// Replaces the one occurrence of `old`. Models write `\n`, which matches either kind of line ending.
-    pub fn replace(file: &[u8], old: &str, new: &str) -> Result<Splice, String> {
-        if old.is_empty() {
-            return Err("`old_str` is empty. Give the text to replace, or use `insert` or `create`.".into());
-        }
-        if old == new {
-            return Err("`new_str` is the same as `old_str`, so nothing would change.".into());
-        }
-        // A model that writes a carriage return itself means the exact bytes.
-        let is_exact = old.contains('\r');
-        let plain = if is_exact { file.to_vec() } else { file.replace("\r\n", "\n") };
-        let start = only_match(&plain, old)?;
-        let in_file = |offset| {
-            let endings = file.find_iter("\r\n").enumerate().filter(|_| !is_exact);
-            offset + endings.take_while(|(dropped, at)| at - dropped < offset).count()
-        };
-        let range = in_file(start)..in_file(start + old.len());
-        Ok(Splice { text: if is_exact { new.into() } else { in_style(file, range.start, new) }, range })
+/// Inserts whole lines after line `after`, where 0 is the top.
+pub fn insert(file: &[u8], after: usize, new: &str) -> Result<Splice, String> {
+    let body = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
+    let lines = body.lines_with_terminator().count();
+    if after > lines {
+        return Err(format!("`insert_line` must be from 0 to {lines}."));
     }
+    let at = file.len() - body.len() + body.lines_with_terminator().take(after).map(<[u8]>::len).sum::<usize>();
+    let new = new.strip_suffix("\r\n").or(new.strip_suffix('\n')).unwrap_or(new);
+    // A file with no final newline keeps that ending.
+    let text = if after > 0 && file[at - 1] != b'\n' { format!("\n{new}") } else { format!("{new}\n") };
+    Ok(Splice { range: at..at, text: in_style(file, at, &text) })
+}
 
-    /// Inserts whole lines after line `after`, where 0 is the top.
-    pub fn insert(file: &[u8], after: usize, new: &str) -> Result<Splice, String> {
-        let body = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
-        let lines = body.lines_with_terminator().count();
-        if after > lines {
-            return Err(format!("`insert_line` must be from 0 to {lines}."));
-        }
-        let at = file.len() - body.len() + body.lines_with_terminator().take(after).map(<[u8]>::len).sum::<usize>();
-        let new = new.strip_suffix("\r\n").or(new.strip_suffix('\n')).unwrap_or(new);
-        // A file with no final newline keeps that ending.
-        let text = if after > 0 && file[at - 1] != b'\n' { format!("\n{new}") } else { format!("{new}\n") };
-        Ok(Splice { range: at..at, text: in_style(file, at, &text) })
-    }
-
-    /// Replaces everything, keeping the file's line endings and byte-order mark.
-    pub fn overwrite(file: &[u8], new: &str) -> Splice {
-        let keeps_mark = file.starts_with(BYTE_ORDER_MARK) && !new.as_bytes().starts_with(BYTE_ORDER_MARK);
-        let start = if keeps_mark { BYTE_ORDER_MARK.len() } else { 0 };
-        Splice { range: start..file.len(), text: in_style(file, 0, new) }
-    }
-
-    pub fn apply(&self, file: &[u8]) -> Vec<u8> {
-        [&file[..self.range.start], self.text.as_slice(), &file[self.range.end..]].concat()
-    }
-
-    /// The splice that takes this one back, once it has been applied to `file`.
-    pub fn inverse(&self, file: &[u8]) -> Splice {
-        Splice { range: self.range.start..self.range.start + self.text.len(), text: file[self.range.clone()].into() }
-    }
+/// Replaces everything, keeping the file's line endings and byte-order mark.
+pub fn overwrite(file: &[u8], new: &str) -> Splice {
+    let keeps_mark = file.starts_with(BYTE_ORDER_MARK) && !new.as_bytes().starts_with(BYTE_ORDER_MARK);
+    let start = if keeps_mark { BYTE_ORDER_MARK.len() } else { 0 };
+    Splice { range: start..file.len(), text: in_style(file, 0, new) }
 }
 
 /// The number, from 1, of the line that holds `offset`.
@@ -112,11 +94,11 @@ mod tests {
     use super::*;
 
     fn replaced(file: &[u8], old: &str, new: &str) -> BString {
-        Splice::replace(file, old, new).unwrap().apply(file).into()
+        replace(file, old, new).unwrap().apply(file).into()
     }
 
     fn inserted(file: &str, after: usize, new: &str) -> BString {
-        Splice::insert(file.as_bytes(), after, new).unwrap().apply(file.as_bytes()).into()
+        insert(file.as_bytes(), after, new).unwrap().apply(file.as_bytes()).into()
     }
 
     #[test]
@@ -128,9 +110,9 @@ mod tests {
 
     #[test]
     fn ambiguous_and_empty_matches_are_refused() {
-        assert!(Splice::replace(b"}\n}\n}\n", "}", "").unwrap_err().contains("1, 2, 3"));
-        assert!(Splice::replace(b"aaa", "aa", "").is_err());
-        assert!(Splice::replace(b"a", "", "b").is_err());
+        assert!(replace(b"}\n}\n}\n", "}", "").unwrap_err().contains("1, 2, 3"));
+        assert!(replace(b"aaa", "aa", "").is_err());
+        assert!(replace(b"a", "", "b").is_err());
     }
 
     #[test]
@@ -140,7 +122,7 @@ mod tests {
         assert_eq!(inserted("a\nb\n", 2, "x"), "a\nb\nx\n");
         assert_eq!(inserted("a\nb", 2, "x\n"), "a\nb\nx");
         assert_eq!(inserted("", 0, "x"), "x\n");
-        assert!(Splice::insert(b"a\n", 2, "x").is_err());
+        assert!(insert(b"a\n", 2, "x").is_err());
     }
 
     #[test]
@@ -152,7 +134,7 @@ mod tests {
             let (head, tail) = (noise(), noise());
             let old: &[u8] = if round % 2 == 0 { b"OLD\r\nTEXT" } else { b"OLD\nTEXT" };
             let file = [&head, old, &tail].concat();
-            let splice = Splice::replace(&file, "OLD\nTEXT", "NEW").unwrap();
+            let splice = replace(&file, "OLD\nTEXT", "NEW").unwrap();
             let edited = splice.apply(&file);
             assert_eq!(edited, [&head, &b"NEW"[..], &tail].concat());
             assert_eq!(splice.inverse(&file).apply(&edited), file);

@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use offshoot_history::{Reproduction, ReproductionFile, Step};
 use offshoot_model::ToolSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Fault, Toolbox, parse};
-use crate::candidate::{Reproduction, ReproductionFile};
-use crate::tree::Step;
+use crate::error::Result;
 
 const LARGEST_FILE: usize = 1 << 20;
 const MOST_FILES: usize = 50;
@@ -57,7 +57,7 @@ pub(super) fn conclude(toolbox: &mut Toolbox, arguments: &Value, step: &mut Step
     let Some(Declared { command, files }) = declared.filter(|declared| !declared.command.trim().is_empty()) else {
         return Ok(());
     };
-    let root = toolbox.run.workspace.root();
+    let root = toolbox.services.workspace.root();
     // Models often name their script in the command and forget to list it.
     let is_scratch = |word: &String| word.starts_with("/tmp/") && !Path::new(word).starts_with(root);
     let named = offshoot_syntax::shell_words(&command).into_iter().filter(is_scratch);
@@ -68,7 +68,10 @@ pub(super) fn conclude(toolbox: &mut Toolbox, arguments: &Value, step: &mut Step
     for absolute in paths.collect::<BTreeSet<_>>().iter().take(MOST_FILES) {
         let bytes = toolbox.sandbox.read(absolute)?.ok().filter(|bytes| bytes.len() <= LARGEST_FILE);
         let path = absolute.strip_prefix(root).unwrap_or(absolute);
-        let file = |text| ReproductionFile { path: path.to_string_lossy().into_owned(), text: toolbox.run.mask(text) };
+        let file = |text| ReproductionFile {
+            path: path.to_string_lossy().into_owned(),
+            text: toolbox.services.journal.mask(text),
+        };
         files.extend(bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(file));
     }
     step.reproduction = Some(Reproduction { command, files });

@@ -1,12 +1,13 @@
 //! A place to reason for models that have none of their own. The thoughts are kept by the conversation itself.
 
-use offshoot_model::{ToolCall, ToolSpec};
+use offshoot_history::tool_calls;
+use offshoot_model::ToolSpec;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::ToolOutcome;
+use super::ToolReply;
 
-pub const NAME: &str = "sequential_thinking";
+pub const NAME: &str = tool_calls::THINKING;
 
 pub fn spec() -> ToolSpec {
     ToolSpec {
@@ -31,7 +32,8 @@ pub fn spec() -> ToolSpec {
 
 #[derive(Deserialize)]
 pub struct Arguments {
-    thought: String,
+    #[serde(rename = "thought")]
+    _thought: String,
     #[serde(default, deserialize_with = "super::lenient")]
     thought_number: Option<u32>,
     #[serde(default, deserialize_with = "super::lenient")]
@@ -40,17 +42,10 @@ pub struct Arguments {
     next_thought_needed: Option<bool>,
 }
 
-pub(super) fn call(arguments: &Arguments) -> ToolOutcome {
+pub(super) fn call(arguments: &Arguments) -> ToolReply {
     let place = arguments.thought_number.map_or(String::new(), |number| {
         format!(" {number} of {}", arguments.total_thoughts.unwrap_or(number).max(number))
     });
     let next = if arguments.next_thought_needed == Some(true) { "Go on." } else { "Now act on it." };
     Ok(format!("Thought{place} noted. {next}"))
-}
-
-/// The thought, if this is a call of the thinking tool.
-pub fn thought_of(call: &ToolCall) -> Option<String> {
-    let arguments: Arguments =
-        serde_json::from_str(super::is_same_name(NAME, &call.name).then_some(&call.arguments)?).ok()?;
-    Some(arguments.thought)
 }

@@ -4,21 +4,23 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use offshoot_history::tool_calls::is_same_name;
+use offshoot_history::{Actor, EditedFile, Step, text, tool_calls};
 use offshoot_model::{ToolCall, ToolResult, ToolSpec};
 use offshoot_sandbox::{Change, Checkpoint, Sandbox, patch};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::undo::UndoStack;
-use super::{Fault, ToolOutcome, bash, code_graph, describe, editor, is_same_name, mcp, parse, task_done, thinking};
-use crate::tree::{Actor, FileDiff, Step};
-use crate::{Result, Run};
+use super::{Fault, ToolReply, bash, code_graph, editor, parse, task_done, thinking};
+use crate::error::Result;
+use crate::services::Services;
 
 /// Checks the arguments of the call that ends the task, and takes from the sandbox what they refer to.
 type Conclude = fn(&mut Toolbox, &Value, &mut Step) -> Result<(), Fault>;
 
 pub(crate) struct Toolbox<'r> {
-    pub run: &'r Run,
+    pub services: &'r Services,
     pub sandbox: Sandbox,
     pub(super) undo: UndoStack,
     conclude: Conclude,
@@ -30,10 +32,10 @@ pub(crate) struct Toolbox<'r> {
 
 impl<'r> Toolbox<'r> {
     /// Forks `checkpoint`, which is where `steps` lead.
-    pub fn open(run: &'r Run, checkpoint: &Checkpoint, steps: &[Arc<Step>]) -> Result<Toolbox<'r>> {
+    pub fn open(services: &'r Services, checkpoint: &Checkpoint, steps: &[Arc<Step>]) -> Result<Toolbox<'r>> {
         let mut toolbox = Toolbox {
-            run,
-            sandbox: run.workspace.fork(checkpoint)?,
+            services,
+            sandbox: services.workspace.fork(checkpoint)?,
             undo: UndoStack::after(steps),
             conclude: task_done::conclude,
             checkpoint: checkpoint.clone(),
@@ -47,9 +49,8 @@ impl<'r> Toolbox<'r> {
     }
 
     /// Makes the finishing tool take a `T`, in place of `task_done`'s arguments.
-    pub fn concluding_with<T: DeserializeOwned>(mut self) -> Self {
+    pub fn conclude_with<T: DeserializeOwned>(&mut self) {
         self.conclude = |_, arguments, _| parse::<T>(arguments).map(drop);
-        self
     }
 
     pub fn into_left_out(self) -> Vec<String> {
@@ -61,7 +62,7 @@ impl<'r> Toolbox<'r> {
         let calls = step.turn.calls.clone();
         step.malformed = !calls.is_empty();
         for call in &calls {
-            self.run.doing(Some(actor), describe(call))?;
+            self.services.journal.doing(Some(actor), tool_calls::describe(call))?;
             let outcome = self.carry_out(call, tools, step);
             step.malformed &= matches!(outcome, Err(Fault::Malformed(_)));
             let (content, is_error) = match outcome {
@@ -69,7 +70,7 @@ impl<'r> Toolbox<'r> {
                 Err(Fault::Malformed(complaint) | Fault::Failed(complaint)) => (complaint, true),
                 Err(Fault::Fatal(error)) => return Err(error),
             };
-            step.results.push(result_of(call, self.run.mask(content), is_error));
+            step.results.push(result_of(call, self.services.journal.mask(content), is_error));
         }
         Ok(())
     }
@@ -81,7 +82,7 @@ impl<'r> Toolbox<'r> {
         step.malformed = true;
     }
 
-    fn carry_out(&mut self, call: &ToolCall, tools: &[ToolSpec], step: &mut Step) -> ToolOutcome {
+    fn carry_out(&mut self, call: &ToolCall, tools: &[ToolSpec], step: &mut Step) -> ToolReply {
         let Some(position) = tools.iter().position(|tool| is_same_name(&tool.name, &call.name)) else {
             let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
             return Err(Fault::Malformed(format!(
@@ -101,7 +102,11 @@ impl<'r> Toolbox<'r> {
             editor::NAME => editor::call(self, parse(&arguments)?, step),
             code_graph::NAME => code_graph::call(self, &parse(&arguments)?, step),
             thinking::NAME => thinking::call(&parse(&arguments)?),
-            name => mcp::call(self.run, name, parse(&arguments)?),
+            name => {
+                let clipped = |reply: String| text::clip(&reply, super::LONGEST_RESULT).into_owned();
+                let reply = self.services.mcp.call(&self.services.journal, name, parse(&arguments)?)?;
+                reply.map(clipped).map_err(|failure| Fault::Failed(clipped(failure)))
+            }
         }
     }
 
@@ -114,10 +119,10 @@ impl<'r> Toolbox<'r> {
         self.checkpoint = step.checkpoint.clone();
         let earlier = self.read_changes()?;
         let edited = self.changed.values().filter(|change| earlier.get(&change.path) != Some(change));
-        self.run.keep_originals(edited.clone().filter(|change| !earlier.contains_key(&change.path)))?;
+        self.services.journal.keep_originals(edited.clone().filter(|change| !earlier.contains_key(&change.path)))?;
         let reverted = earlier.values().filter(|change| !self.changed.contains_key(&change.path));
         let edit =
-            |change: &Change, diff| FileDiff { path: change.path.clone(), diff, is_new: change.before.is_none() };
+            |change: &Change, diff| EditedFile { path: change.path.clone(), diff, is_new: change.before.is_none() };
         step.edits.extend(edited.map(|change| edit(change, Some(patch::render(std::slice::from_ref(change))))));
         step.edits.extend(reverted.map(|change| edit(change, None)));
         Ok(())
@@ -141,14 +146,14 @@ impl<'r> Toolbox<'r> {
     /// `path` from the root, if it names a file of the base.
     pub fn base_file(&self, path: &str) -> Option<String> {
         let absolute = self.absolute(path);
-        let relative = absolute.strip_prefix(self.run.workspace.root()).ok()?;
-        let is_file = self.run.workspace.base_dir().join(relative).symlink_metadata().ok()?.is_file();
+        let relative = absolute.strip_prefix(self.services.workspace.root()).ok()?;
+        let is_file = self.services.workspace.base_dir().join(relative).symlink_metadata().ok()?.is_file();
         (is_file && !relative.starts_with(".git")).then(|| relative.to_string_lossy().into_owned())
     }
 
     /// One spelling for each of the ways in which a model may write a path.
     pub(super) fn absolute(&self, path: &str) -> PathBuf {
-        let mut absolute = self.run.workspace.root().to_owned();
+        let mut absolute = self.services.workspace.root().to_owned();
         for component in Path::new(path).components() {
             match component {
                 Component::ParentDir => _ = absolute.pop(),

@@ -2,26 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::splice::Splice;
-use crate::tree::Step;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum UndoChange {
-    Edited(Undo),
-    Undone { path: String },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Undo {
-    pub path: String,
-    /// The hash of the file just after the edit. A splice means nothing on any other content.
-    pub applies_to: String,
-    /// `None` if the edit created the file.
-    pub splice: Option<Splice>,
-}
+use offshoot_history::{Step, Undo, UndoChange};
 
 #[derive(Default)]
 pub(super) struct UndoStack(Vec<Undo>);

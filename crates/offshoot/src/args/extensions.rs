@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use offshoot_engine::prompt::{PROMPTS, Prompt};
-use offshoot_engine::settings::Settings;
+use offshoot_history::Settings;
 
 use super::entry;
 use crate::input::read_text;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use offshoot_batch::input::{self, SAVE_AS_TEXT};
-use offshoot_engine::settings::MAX_ISSUE_BYTES;
+use offshoot_history::MAX_ISSUE_BYTES;
 
 use crate::issue_source;
 use crate::ui::terminal;

@@ -1,5 +1,5 @@
 use clap::Args;
-use offshoot_engine::strategy::mcts::MctsSettings;
+use offshoot_history::MctsSettings;
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Tree search and debate")]

@@ -17,8 +17,8 @@ pub use extensions::{McpArgs, PromptArgs, prompt_name};
 pub use issue::IssueArgs;
 use mcts::MctsArgs;
 pub use model::{ModelArgs, dollars, provider_of};
-use offshoot_engine::settings::{Coder, Selector, Settings, Strategy, Tests};
-use offshoot_engine::store::StoredRun;
+use offshoot_history::store::StoredRun;
+use offshoot_history::{CoderKind, Settings, Tests};
 pub use sandbox::SandboxArgs;
 use strum::VariantNames;
 
@@ -58,7 +58,7 @@ impl RunArgs {
         let mut settings = Settings::default();
         self.apply_but_for_models(&mut settings)?;
         self.model.apply(&mut settings);
-        Ok(settings.validate()?)
+        settings.validate().map_err(anyhow::Error::msg)
     }
 
     fn apply_but_for_models(&self, settings: &mut Settings) -> Result<()> {
@@ -86,14 +86,14 @@ pub struct SearchArgs {
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<usize>,
     /// Where each attempt starts from [default: auto]
-    #[arg(long, value_name = "S", value_parser = one_of::<Strategy>(), ignore_case = true)]
-    pub strategy: Option<Strategy>,
+    #[arg(long, value_name = "S", value_parser = named(offshoot_engine::strategy::names()), ignore_case = true)]
+    pub strategy: Option<&'static str>,
     /// The most steps in one attempt, inherited ones included [default: 150]
     #[arg(long, value_name = "N")]
     pub max_steps: Option<usize>,
     /// Work with tools, or rewrite code directly [default: agent, if the model has tools]
-    #[arg(long, value_parser = one_of::<Coder>(), ignore_case = true)]
-    pub coder: Option<Coder>,
+    #[arg(long, value_parser = one_of::<CoderKind>(), ignore_case = true)]
+    pub coder: Option<CoderKind>,
     /// Do not show the repository's AGENTS.md to the model
     #[arg(long)]
     pub no_agents_md: bool,
@@ -107,7 +107,9 @@ impl SearchArgs {
         settings.coder = self.coder.or(settings.coder);
         settings.read_agents_md &= !self.no_agents_md;
         if let Some(strategy) = self.strategy {
-            (settings.strategy, settings.selector) = (strategy, strategy.default_selector());
+            settings.strategy = strategy.into();
+            settings.selector =
+                offshoot_engine::strategy::named(strategy).map_or("auto", |it| it.default_selector()).into();
         }
     }
 }
@@ -116,8 +118,8 @@ impl SearchArgs {
 #[command(next_help_heading = "Choosing")]
 pub struct CheckArgs {
     /// How the patch is chosen [default: the strategy's own]
-    #[arg(long, value_name = "S", value_parser = one_of::<Selector>(), ignore_case = true)]
-    pub selector: Option<Selector>,
+    #[arg(long, value_name = "S", value_parser = named(offshoot_engine::select::names()), ignore_case = true)]
+    pub selector: Option<&'static str>,
     /// The command that runs the existing tests [default: detected]
     #[arg(long, value_name = "CMD", conflicts_with = "no_test")]
     pub test: Option<String>,
@@ -140,7 +142,7 @@ pub struct CheckArgs {
 
 impl CheckArgs {
     pub fn apply(&self, settings: &mut Settings) {
-        settings.selector = self.selector.unwrap_or(settings.selector);
+        self.selector.inspect(|&name| settings.selector = name.into());
         settings.seed = self.seed.unwrap_or(settings.seed);
         settings.accept = self.accept.clone().or(settings.accept.take());
         let own_commands = self.test.iter().chain(&self.accept).filter(|command| !self.untrusted.contains(command));
@@ -204,6 +206,12 @@ where
     T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+/// Reads one of `names`, and lists them in help and completions.
+pub fn named(names: Vec<&'static str>) -> impl TypedValueParser<Value = &'static str> {
+    PossibleValuesParser::new(names.clone())
+        .map(move |given| names.iter().copied().find(|name| name.eq_ignore_ascii_case(&given)).unwrap_or_default())
 }
 
 /// Reads `NAME=VALUE`.

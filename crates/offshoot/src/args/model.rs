@@ -1,6 +1,5 @@
 use clap::Args;
-use offshoot_engine::settings::Settings;
-use offshoot_engine::tree::Role;
+use offshoot_history::{Role, Settings};
 use offshoot_model::{ModelError, ModelSpec, Price, providers};
 
 use super::entry;

@@ -3,7 +3,7 @@ use std::path::{self, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use offshoot_engine::settings::Settings;
+use offshoot_history::Settings;
 use offshoot_sandbox::Backend;
 
 use crate::input::bytes;

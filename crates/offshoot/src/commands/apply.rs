@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
-use offshoot_engine::store::StoredRun;
-use offshoot_engine::text;
+use offshoot_history::store::StoredRun;
+use offshoot_history::text;
 use offshoot_sandbox::checkout::{self, ApplyError};
 
 use super::candidate::chosen;
@@ -34,7 +34,7 @@ impl Apply {
     pub fn run(self, directory: &Path) -> Result<Status> {
         exit::stop_on_interrupt()?;
         let stored = self.which.find(directory)?;
-        let tree = stored.database()?.outline()?;
+        let tree = stored.database()?.tree()?;
         let outcome = Outcome::of(&stored.id, &tree);
         let candidate = chosen(&outcome, &tree, self.attempt)?;
         let Some((candidate, patch)) = candidate.as_ref().and_then(|it| Some((it, it.patch.as_ref()?))) else {

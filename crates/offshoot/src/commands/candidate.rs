@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
-use offshoot_engine::tree::Tree;
+use offshoot_history::Tree;
 
 /// The attempt or given patch with that number, or else the winner.
 pub fn chosen(outcome: &Outcome, tree: &Tree, number: Option<usize>) -> Result<Option<CandidateOutcome>> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use indicatif::HumanBytes;
-use offshoot_engine::settings::{Settings, Tests};
-use offshoot_engine::store::Store;
-use offshoot_engine::{Run, evidence, text};
+use offshoot_engine::Run;
+use offshoot_history::store::Store;
+use offshoot_history::{Settings, Tests, text};
 use offshoot_sandbox::{self as sandbox, Options};
 
 use crate::args::{self, CheckArgs, ModelArgs, SandboxArgs};
@@ -131,7 +131,7 @@ fn tests(settings: &Settings) -> Finding {
     match &settings.tests {
         Tests::Command(command) => Finding::Fine(format!("{command} (configured)")),
         Tests::Off => Finding::Note("switched off, so patches will be unverified".into()),
-        Tests::Detect => match evidence::detect_test_command(settings) {
+        Tests::Detect => match offshoot_engine::checks::detect_test_command(settings) {
             Some(command) => Finding::Fine(format!("{command} (detected)")),
             None => Finding::Note("none found, so patches will be unverified. Name a command with --test".into()),
         },

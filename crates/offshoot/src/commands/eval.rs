@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use offshoot_batch::eval::{self, Experiment, RealRuns};
-use offshoot_engine::settings::Selector;
 
 use super::select::ChoosingArgs;
 use crate::exit::Status;
@@ -59,13 +58,9 @@ impl Eval {
     pub fn run(self) -> Result<Status> {
         let (checks, store) = (&self.choosing.checks, home::store()?);
         let has_tests = checks.test.is_some() || checks.accept.is_some();
-        let needs_runs = has_tests || !matches!(checks.selector, None | Some(Selector::Vote | Selector::Evidence));
+        let needs_runs = has_tests || !matches!(checks.selector, None | Some("vote" | "evidence"));
         let real_runs = RealRuns {
-            name: format!(
-                "{}{}",
-                checks.selector.unwrap_or(Selector::Auto),
-                if has_tests { " with tests" } else { "" }
-            ),
+            name: format!("{}{}", checks.selector.unwrap_or("auto"), if has_tests { " with tests" } else { "" }),
             home: store.home(),
             settings: &|checkout: &Path, issue| self.choosing.settings(checkout, issue),
             on_choice: &|id, reason, cost| terminal::say(&format!("{id}: {reason} ({})", words::cost(cost))),

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Args;
 use indicatif::HumanBytes;
-use offshoot_engine::text;
+use offshoot_history::text;
 use offshoot_sandbox::disk_usage;
 
 use crate::exit::Status;

@@ -1,14 +1,12 @@
 //! Seeing a run through and handing over its result, for every command that spends.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use offshoot_engine::outcome::Outcome;
-use offshoot_engine::settings::Settings;
-use offshoot_engine::store::StoredRun;
-use offshoot_engine::tree::{Event, Tree};
 use offshoot_engine::{Observer, Run};
+use offshoot_history::store::StoredRun;
+use offshoot_history::{Event, Settings, Tree};
 
 use super::apply;
 use crate::args::OutputArgs;
@@ -21,7 +19,7 @@ use crate::ui::terminal::{self, Screen};
 use crate::ui::{diff, progress};
 
 /// Starts a run of attempts. It can be resumed from its first event, which matters when `--setup` takes minutes.
-pub fn create(settings: Settings, output: &OutputArgs) -> Result<Arc<Run>> {
+pub fn create(settings: Settings, output: &OutputArgs) -> Result<Run> {
     let (mut show, flags) = (progress::observer(output.events.as_deref())?, output.clone());
     let observer: Observer = Box::new(move |stored, event, tree| {
         if let Event::Configured(_) = event {
@@ -34,11 +32,11 @@ pub fn create(settings: Settings, output: &OutputArgs) -> Result<Arc<Run>> {
 }
 
 /// Starts a run that has nothing to resume until it is given its patches.
-pub fn create_for_choosing(settings: Settings, output: &OutputArgs) -> Result<Arc<Run>> {
+pub fn create_for_choosing(settings: Settings, output: &OutputArgs) -> Result<Run> {
     start(settings, progress::observer(output.events.as_deref())?)
 }
 
-fn start(settings: Settings, observer: Observer) -> Result<Arc<Run>> {
+fn start(settings: Settings, observer: Observer) -> Result<Run> {
     exit::stop_on_interrupt()?;
     Ok(Run::create(&home::store()?, settings, observer)?)
 }
@@ -49,16 +47,16 @@ fn offer_to_resume(stored: &StoredRun, output: &OutputArgs) {
     exit::set_resume_hint(Some(format!("offshoot resume {}{flags}", stored.id)));
 }
 
-pub fn reopen(stored: &StoredRun, adjust: impl FnOnce(&mut Settings), output: &OutputArgs) -> Result<Arc<Run>> {
+pub fn reopen(stored: &StoredRun, adjust: impl FnOnce(&mut Settings), output: &OutputArgs) -> Result<Run> {
     exit::stop_on_interrupt()?;
     Ok(Run::reopen(&home::store()?, stored, adjust, progress::observer(output.events.as_deref())?)?)
 }
 
 /// Works until a patch is chosen, then hands it over.
-pub fn finish(run: Arc<Run>, output: &OutputArgs) -> Result<Status> {
+pub fn finish(run: Run, output: &OutputArgs) -> Result<Status> {
     let (stored, started) = (run.stored.clone(), Instant::now());
     offer_to_resume(&stored, output);
-    let solved = terminal::without_live(|| prepare_models(&run.settings)).and_then(|()| offshoot_engine::solve(&run));
+    let solved = terminal::without_live(|| prepare_models(run.settings())).and_then(|()| run.solve());
     let tree = run.tree().clone();
     // The sandbox must let go of the checkout before anything is applied to it.
     drop(run);

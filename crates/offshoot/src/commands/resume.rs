@@ -2,7 +2,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
-use offshoot_engine::settings::Settings;
+use offshoot_history::Settings;
 
 use super::lifecycle;
 use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun};
@@ -31,7 +31,7 @@ pub struct Resume {
 impl Resume {
     pub fn run(self, directory: &Path) -> Result<Status> {
         let stored = self.which.find(directory)?;
-        let tree = stored.database()?.outline()?;
+        let tree = stored.database()?.tree()?;
         if tree.verdict.is_some() {
             return lifecycle::hand_over(&stored, &tree, &self.output);
         }

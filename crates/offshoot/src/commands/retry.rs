@@ -2,12 +2,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
-use offshoot_engine::retry::Request;
-use offshoot_engine::settings::{Selector, Settings};
-use offshoot_engine::tree::{BranchPoint, Event};
+use offshoot_history::{BranchPoint, Settings};
 
 use super::lifecycle;
-use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun, one_of};
+use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun, named};
 use crate::exit::Status;
 
 /// Add attempts to a finished run, from a step and with a hint, then choose again
@@ -35,8 +33,8 @@ pub struct Retry {
     #[arg(long, value_name = "N")]
     max_steps: Option<usize>,
     /// How the patch is chosen [default: as before]
-    #[arg(long, value_name = "S", value_parser = one_of::<Selector>(), ignore_case = true)]
-    selector: Option<Selector>,
+    #[arg(long, value_name = "S", value_parser = named(offshoot_engine::select::names()), ignore_case = true)]
+    selector: Option<&'static str>,
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
@@ -51,13 +49,12 @@ impl Retry {
         let adjust = |settings: &mut Settings| {
             settings.jobs = self.jobs.unwrap_or(settings.jobs);
             settings.max_steps = self.max_steps.unwrap_or(settings.max_steps);
-            settings.selector = self.selector.unwrap_or(settings.selector);
+            self.selector.inspect(|&name| settings.selector = name.into());
             self.model.apply(settings);
             self.mcp.apply(settings);
         };
         let run = lifecycle::reopen(&stored, adjust, &self.output)?;
-        let request = Request { from: self.from, hint: self.hint, attempts: self.attempts };
-        run.record(Event::Retried(request.moves(&run)?))?;
+        run.retry(&offshoot_engine::Retry { from: self.from, hint: self.hint, attempts: self.attempts })?;
         lifecycle::finish(run, &self.output)
     }
 }

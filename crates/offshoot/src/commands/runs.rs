@@ -3,7 +3,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
-use offshoot_engine::store::{RunState, StoredRun, Summary};
+use offshoot_history::store::{RunState, StoredRun, Summary};
 
 use crate::exit::Status;
 use crate::ui::line::{ACCENT, BAD, DIM, DOUBT, GOOD, Line, table};

@@ -4,9 +4,8 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use offshoot_batch::input;
 use offshoot_batch::pools::{self, Task};
-use offshoot_engine::select::{self, Submission};
-use offshoot_engine::settings::{MAX_ATTEMPTS, Settings};
-use offshoot_engine::text;
+use offshoot_engine::{Submission, select};
+use offshoot_history::{MAX_ATTEMPTS, Settings, text};
 
 use super::lifecycle;
 use crate::args::{self, CheckArgs, IssueArgs, McpArgs, ModelArgs, OutputArgs, PromptArgs, SandboxArgs};
@@ -66,13 +65,13 @@ impl ChoosingArgs {
         self.sandbox.apply(&mut settings)?;
         self.prompts.apply(&mut settings)?;
         self.mcp.apply(&mut settings);
-        let selector = settings.selector;
-        if selector.needs_a_model() {
+        let model_use = select::named(&settings.selector)?.model_use();
+        if model_use == select::ModelUse::Required {
             self.model.apply_or_choose(&mut settings)?;
         } else {
             self.model.apply(&mut settings);
         }
-        if issue.is_empty() && settings.has_model() && selector.may_call_a_model() {
+        if issue.is_empty() && settings.has_model() && model_use != select::ModelUse::Never {
             bail!(
                 "a model cannot judge the patches without the issue. Give it with -f FILE, or use --selector evidence"
             );
@@ -89,7 +88,7 @@ impl Select {
         let (submissions, their_issue) = self.read_patches()?;
         let issue = self.file.as_deref().map(IssueArgs::read_file).transpose()?.unwrap_or(their_issue);
         let run = lifecycle::create_for_choosing(self.choosing.settings(&repository, issue)?, &self.output)?;
-        select::submit(&run, &submissions)?;
+        run.submit(&submissions)?;
         lifecycle::finish(run, &self.output)
     }
 

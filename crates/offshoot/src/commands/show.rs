@@ -3,8 +3,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use offshoot_engine::outcome::Outcome;
-use offshoot_engine::text;
-use offshoot_engine::tree::{BranchPoint, path};
+use offshoot_history::{BranchPoint, path, text};
 
 use super::candidate::{chosen, numbered};
 use crate::args::WhichRun;
@@ -41,8 +40,9 @@ pub struct Show {
 impl Show {
     pub fn run(self, directory: &Path) -> Result<Status> {
         let stored = self.which.find(directory)?;
-        let tree = stored.database()?.tree()?;
-        let outcome = Outcome::of(&stored.id, &tree);
+        let transcript = stored.database()?.transcript()?;
+        let tree = &transcript.tree;
+        let outcome = Outcome::of(&stored.id, tree);
         let screen = Screen::of_stdout();
         match (self.step, self.attempt) {
             _ if self.json => terminal::print_json(&outcome)?,
@@ -55,18 +55,18 @@ impl Show {
                 if self.patch {
                     return print_patch(path::patch(&steps[..=at.kept]));
                 }
-                terminal::print_lines(&details::step(&stored.id, &tree, at, screen))?;
+                terminal::print_lines(&details::step(&stored.id, &transcript, at, screen))?;
             }
             (None, number) if self.patch => {
-                return print_patch(chosen(&outcome, &tree, number)?.and_then(|candidate| candidate.patch));
+                return print_patch(chosen(&outcome, tree, number)?.and_then(|candidate| candidate.patch));
             }
             (None, Some(number)) => {
-                let candidate = numbered(&outcome, &tree, number)?;
-                terminal::print_lines(&details::candidate(&stored.id, &tree, &candidate, number, screen))?;
+                let candidate = numbered(&outcome, tree, number)?;
+                terminal::print_lines(&details::candidate(&stored.id, &transcript, &candidate, number, screen))?;
             }
             (None, None) => {
                 let occasion = Occasion::Shown { is_running: stored.is_in_use() };
-                terminal::print_lines(&details::run(&Summary { outcome: &outcome, tree: &tree, occasion }, screen))?;
+                terminal::print_lines(&details::run(&Summary { outcome: &outcome, tree, occasion }, screen))?;
             }
         }
         Ok(Status::Success)

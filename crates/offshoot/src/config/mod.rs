@@ -7,6 +7,7 @@ mod keys;
 mod sources;
 mod trust;
 
+use offshoot_engine::select::{self, ModelUse};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -16,7 +17,6 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 pub use keys::{Key, Shape};
-use offshoot_engine::settings::Selector;
 
 use crate::args::{self, provider_of};
 use crate::ui::terminal;
@@ -167,7 +167,9 @@ impl Configuration {
     fn keep_choosing_free(&mut self) {
         let names_a_model = |setting: &Setting| ["model", "role-model"].contains(&setting.key.name());
         let asks = |setting: &Setting| match setting.key.name() {
-            "selector" => setting.value.parse().is_ok_and(Selector::needs_a_model),
+            "selector" => {
+                select::named(&setting.value.to_lowercase()).is_ok_and(|it| it.model_use() == ModelUse::Required)
+            }
             _ => names_a_model(setting) && setting.origin == Origin::Flag,
         };
         if !self.settings.iter().any(asks) {

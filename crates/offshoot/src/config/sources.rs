@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 use etcetera::BaseStrategy;
-use offshoot_engine::text;
+use offshoot_history::text;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{Key, Shape};

@@ -1,6 +1,6 @@
 //! What a repository's own file may set. Whoever wrote it is not the one who pays, or whose machine this is.
 
-use offshoot_engine::settings::Selector;
+use offshoot_engine::select::{self, ModelUse};
 use offshoot_sandbox::Backend;
 
 use super::keys::Key;
@@ -28,7 +28,8 @@ pub fn refusal_of_value(setting: &Setting, users: &[Setting]) -> Option<&'static
         let (asked, ceiling) = (number(&setting.value), number(&ceiling?));
         return asked.zip(ceiling).is_none_or(|(asked, ceiling)| asked > ceiling).then_some("may only lower it");
     }
-    let costs = key.name() == SELECTOR && setting.value.parse().is_ok_and(Selector::may_call_a_model);
+    let costs = key.name() == SELECTOR
+        && select::named(&setting.value.to_lowercase()).is_ok_and(|it| it.model_use() != ModelUse::Never);
     costs.then_some("may choose only a selector that calls no model")
 }
 

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use address::{Address, Forge, Token};
 use anyhow::{Context, Result, anyhow, ensure};
-use offshoot_engine::settings::MAX_ISSUE_BYTES;
-use offshoot_engine::text;
+use offshoot_history::{MAX_ISSUE_BYTES, text};
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{ACCEPT, LINK};
 use reqwest::{StatusCode, Url};

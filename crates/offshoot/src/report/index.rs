@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use offshoot_batch::{Directory, Record, StoredTask};
-use offshoot_engine::store::Summary;
+use offshoot_history::store::Summary;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;

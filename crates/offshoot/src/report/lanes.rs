@@ -1,12 +1,11 @@
 //! The steps of each attempt and each other agent. A step appears once, in the lane that took it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use offshoot_engine::store::Database;
 use offshoot_engine::strategy::mcts;
-use offshoot_engine::tools;
-use offshoot_engine::tree::{Actor, FileDiff, Node, Role, Step, Tree, Uct, Value, path};
+use offshoot_history::store::{Database, Transcript};
+use offshoot_history::{Actor, EditedFile, Node, Role, Step, StepOutline, Tree, Uct, Value, path, tool_calls};
 use offshoot_model::{ToolResult, Usage};
 use offshoot_sandbox::{Change, patch};
 use serde::Serialize;
@@ -64,7 +63,7 @@ struct Call {
 #[derive(Serialize)]
 struct Edit {
     #[serde(flatten)]
-    from_base: FileDiff,
+    from_base: EditedFile,
     /// The step's own part of that, if earlier steps changed the file too.
     own: Option<String>,
 }
@@ -81,21 +80,16 @@ struct Valuation {
 pub struct Lanes<'a> {
     tree: &'a Tree,
     database: &'a Database,
-    times: &'a HashMap<*const Step, f64>,
-    spent: &'a BTreeMap<Actor, Usage>,
+    transcript: &'a Transcript,
     /// By the actor that took the step, and its depth.
     nodes: BTreeMap<(Actor, usize), &'a Node>,
 }
 
 impl<'a> Lanes<'a> {
-    pub fn new(
-        tree: &'a Tree,
-        database: &'a Database,
-        times: &'a HashMap<*const Step, f64>,
-        spent: &'a BTreeMap<Actor, Usage>,
-    ) -> Lanes<'a> {
+    pub fn new(transcript: &'a Transcript, database: &'a Database) -> Lanes<'a> {
+        let tree = &transcript.tree;
         let nodes = tree.valued.nodes.iter().map(|node| ((Actor::Attempt(node.attempt), node.depth), node)).collect();
-        Lanes { tree, database, times, spent, nodes }
+        Lanes { tree, database, transcript, nodes }
     }
 
     pub fn all(&self) -> Vec<Lane> {
@@ -105,11 +99,11 @@ impl<'a> Lanes<'a> {
             ending: attempt.ending.as_ref().map(ToString::to_string),
             ..self.lane(&Actor::Attempt(index), &attempt.steps, attempt.inherited())
         });
-        let others = self.tree.consultations.iter().map(|(actor, consulted)| self.lane(actor, &consulted.steps, 0));
+        let others = self.tree.helpers.iter().map(|(actor, consulted)| self.lane(actor, &consulted.steps, 0));
         attempts.chain(others).collect()
     }
 
-    fn lane(&self, actor: &Actor, steps: &[Arc<Step>], inherited: usize) -> Lane {
+    fn lane(&self, actor: &Actor, steps: &[Arc<StepOutline>], inherited: usize) -> Lane {
         let (kept, own) = steps.split_at(inherited.min(steps.len()));
         let mut diffs = path::diffs(kept);
         let mut views = Vec::new();
@@ -125,14 +119,15 @@ impl<'a> Lanes<'a> {
             role: actor.role(),
             parent: None,
             inherited,
-            model: own.first().map(|step| step.turn.model.clone()),
+            model: own.first().map(|step| self.transcript.step(step).1.turn.model.clone()),
             ending: None,
-            usage: self.spent.get(actor).copied().unwrap_or_default(),
+            usage: self.transcript.usage_by_actor.get(actor).copied().unwrap_or_default(),
             steps: views,
         }
     }
 
-    fn view(&self, step: &Arc<Step>, edits: Vec<Edit>, node: Option<&Node>) -> StepView {
+    fn view(&self, outline: &StepOutline, edits: Vec<Edit>, node: Option<&Node>) -> StepView {
+        let (time, step) = self.transcript.step(outline);
         let calls = step.turn.calls.iter().enumerate().map(|(place, call)| Call {
             name: call.name.clone(),
             arguments: call.arguments.clone(),
@@ -141,7 +136,7 @@ impl<'a> Lanes<'a> {
         StepView {
             kind: kind(step),
             title: words::action(step),
-            seconds: self.times.get(&Arc::as_ptr(step)).copied(),
+            seconds: self.transcript.times.map(|(first, _)| time.duration_since(first).as_secs_f64()),
             note: step.note.clone(),
             reasoning: step.turn.reasoning.clone(),
             text: step.turn.text.clone(),
@@ -160,7 +155,7 @@ impl<'a> Lanes<'a> {
     }
 
     /// The store has only differences from the base, so both versions of the file are rebuilt.
-    fn between(&self, earlier: &FileDiff, later: &FileDiff) -> Option<String> {
+    fn between(&self, earlier: &EditedFile, later: &EditedFile) -> Option<String> {
         let change = |diff: &str| self.database.changes_of(diff).ok()?.pop();
         let Change { path, before: original, after: before } = change(earlier.diff.as_deref()?)?;
         let after = match &later.diff {
@@ -180,7 +175,7 @@ fn kind(step: &Step) -> Kind {
         Kind::Finish
     } else if step.has_error() {
         Kind::Error
-    } else if step.turn.calls.iter().all(|call| tools::thought_of(call).is_some()) {
+    } else if step.turn.calls.iter().all(|call| tool_calls::thought_of(call).is_some()) {
         Kind::Think
     } else {
         Kind::Read

@@ -1,15 +1,13 @@
 //! What the page of one run shows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use offshoot_engine::outcome::Outcome;
-use offshoot_engine::select::Verdict;
-use offshoot_engine::settings::{Selector, Strategy};
-use offshoot_engine::store::{StoredRun, Summary};
-use offshoot_engine::tree::{Actor, Event, Role, Uct};
+use offshoot_history::store::{StoredRun, Summary};
+use offshoot_history::{Role, Uct, Verdict};
 use offshoot_model::Usage;
 use serde::Serialize;
 
@@ -24,8 +22,8 @@ pub struct RunPage {
     started: Timestamp,
     /// From the first event to the last, so the time before a `resume` or `retry` counts.
     seconds: f64,
-    strategy: Strategy,
-    selector: Selector,
+    strategy: String,
+    selector: String,
     models: Vec<String>,
     budget_usd: Option<f64>,
     stopped: Option<String>,
@@ -48,35 +46,26 @@ pub struct RunPage {
 impl RunPage {
     pub fn of(stored: &StoredRun) -> Result<RunPage> {
         let database = stored.database()?;
-        let (mut first, mut seconds) = (None, 0.0);
-        let mut times = HashMap::new();
-        let mut spent: BTreeMap<Actor, Usage> = BTreeMap::new();
-        let tree = database.replay(|time, event| {
-            seconds = time.duration_since(*first.get_or_insert(time)).as_secs_f64();
-            match event {
-                Event::Stepped { step, .. } => drop(times.insert(Arc::as_ptr(step), seconds)),
-                Event::Charged { actor, usage } => *spent.entry(actor.clone()).or_default() += *usage,
-                _ => {}
-            }
-        })?;
-        let (settings, outcome) = (&tree.settings, Outcome::of(&stored.id, &tree));
+        let transcript = database.transcript()?;
+        let (tree, (started, last)) = (&transcript.tree, transcript.times.unwrap_or_default());
+        let (settings, outcome) = (&tree.settings, Outcome::of(&stored.id, tree));
         let (_, word, clause) = summary::verification(outcome.verified);
-        let summary = Summary { title: words::title(&settings.issue), ..Summary::of(&stored.id, &tree) };
+        let summary = Summary { title: words::title(&settings.issue), ..Summary::of(&stored.id, tree) };
         let is_in_home = home::store().is_ok_and(|store| stored.dir.starts_with(store.home().join("runs")));
         Ok(RunPage {
             summary: stored.with_live_state(summary),
             issue: settings.issue.clone(),
-            started: first.unwrap_or_default(),
-            seconds,
-            strategy: settings.strategy,
-            selector: settings.selector,
+            started,
+            seconds: last.duration_since(started).as_secs_f64(),
+            strategy: settings.strategy.clone(),
+            selector: settings.selector.clone(),
             models: settings.coder_names().into_iter().map(String::from).collect(),
             budget_usd: settings.budget_usd,
             stopped: tree.stop.map(|reason| reason.to_string()),
             outcome,
             verification: [word, clause],
             verdict: tree.verdict.clone(),
-            lanes: Lanes::new(&tree, &database, &times, &spent).all(),
+            lanes: Lanes::new(&transcript, &database).all(),
             root_selections: tree.valued.nodes[0].selections.clone(),
             roles: tree.usage_by_role.clone(),
             argument: shlex::try_quote(&stored.id).ok().filter(|_| is_in_home).map(String::from),

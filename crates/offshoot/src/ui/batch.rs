@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use offshoot_batch::{Directory, Instance, Record, Results, Summary};
-use offshoot_engine::tree::Event;
-use offshoot_engine::{Observer, text};
+use offshoot_engine::Observer;
+use offshoot_history::{Event, text};
 use offshoot_model::Usage;
 use parking_lot::Mutex;
 

@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use anstyle::Style;
 use offshoot_engine::outcome::total_tokens;
-use offshoot_engine::text;
-use offshoot_engine::tree::{Actor, Event, Tree};
+use offshoot_history::{Actor, Event, Tree, text};
 use offshoot_model::Usage;
 
 use super::diff::Size;
@@ -61,7 +60,7 @@ impl Board {
                 row.action = Some((action.clone(), Instant::now()));
                 match actor {
                     Actor::Attempt(index) => (self.phase, row.result) = (None, words::result(&tree.attempts[*index])),
-                    helper => row.steps = tree.consultations.get(helper).map_or(0, |it| it.steps.len()),
+                    helper => row.steps = tree.helpers.get(helper).map_or(0, |it| it.steps.len()),
                 }
             }
             Event::Stepped { actor: Actor::Attempt(attempt), .. }

@@ -1,8 +1,7 @@
 //! The message of the commit that `apply --branch` makes.
 
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
-use offshoot_engine::text;
-use offshoot_engine::tree::Tree;
+use offshoot_history::{Tree, text};
 
 use super::{summary, terminal, words};
 use crate::issue_source;

@@ -1,8 +1,8 @@
 //! A run, an attempt and a step in full, for `show`.
 
 use offshoot_engine::outcome::CandidateOutcome;
-use offshoot_engine::text;
-use offshoot_engine::tree::{Attempt, BranchPoint, Ending, Step, Tree};
+use offshoot_history::store::Transcript;
+use offshoot_history::{Attempt, BranchPoint, Ending, StepOutline, text};
 use serde_json::Value;
 
 use super::diff;
@@ -27,13 +27,13 @@ pub fn run(summary: &Summary, screen: Option<Screen>) -> Vec<Line> {
 /// An attempt, or a patch that was handed to `select`, by its number from 1.
 pub fn candidate(
     run: &str,
-    tree: &Tree,
+    transcript: &Transcript,
     candidate: &CandidateOutcome,
     number: usize,
     screen: Option<Screen>,
 ) -> Vec<Line> {
     let index = number - 1;
-    let Some(attempt) = candidate.attempt.map(|_| &tree.attempts[index]) else {
+    let Some(attempt) = candidate.attempt.map(|_| &transcript.tree.attempts[index]) else {
         return given(run, candidate, number, screen);
     };
     let mut head = Fields::new(screen);
@@ -57,7 +57,12 @@ pub fn candidate(
     let mut next = vec![(format!("offshoot show {run} --step {number}:STEP"), "see a step")];
     next.extend(attempt.has_patch().then(|| (format!("offshoot apply {run} --attempt {number}"), "take it")));
     tail.next(&next);
-    paragraphs([head.lines, steps(attempt, index, screen), coloured(attempt.patch().as_deref()), tail.lines])
+    paragraphs([
+        head.lines,
+        steps(transcript, attempt, index, screen),
+        coloured(attempt.patch().as_deref()),
+        tail.lines,
+    ])
 }
 
 fn given(run: &str, given: &CandidateOutcome, number: usize, screen: Option<Screen>) -> Vec<Line> {
@@ -88,8 +93,9 @@ fn findings(fields: &mut Fields, candidate: &CandidateOutcome) {
 }
 
 /// One line a step, numbered as `retry --from` takes them.
-fn steps(attempt: &Attempt, index: usize, screen: Option<Screen>) -> Vec<Line> {
-    let cells = |(kept, step): (usize, &std::sync::Arc<Step>)| {
+fn steps(transcript: &Transcript, attempt: &Attempt, index: usize, screen: Option<Screen>) -> Vec<Line> {
+    let cells = |(kept, step): (usize, &std::sync::Arc<StepOutline>)| {
+        let step = transcript.step(step).1;
         let is_inherited = kept < attempt.inherited();
         let mark = match step.edits.is_empty() {
             _ if is_inherited => Line::of(DIM, "inherited"),
@@ -104,9 +110,10 @@ fn steps(attempt: &Attempt, index: usize, screen: Option<Screen>) -> Vec<Line> {
     rows.into_iter().map(|row| screen.map(|screen| row.cut(screen.columns)).unwrap_or(row)).collect()
 }
 
-pub fn step(run: &str, tree: &Tree, at: BranchPoint, screen: Option<Screen>) -> Vec<Line> {
+pub fn step(run: &str, transcript: &Transcript, at: BranchPoint, screen: Option<Screen>) -> Vec<Line> {
+    let tree = &transcript.tree;
     let (steps, author) = (&tree.attempts[at.attempt].steps, tree.author(at.attempt, at.kept));
-    let step = &steps[at.kept];
+    let step = transcript.step(&steps[at.kept]).1;
     let mut fields = Fields::new(screen);
     let inherited = (author != at.attempt).then(|| format!(", inherited from attempt {}", author + 1));
     let facts = format!("{at}, of {}{}", text::count(steps.len(), "step"), inherited.unwrap_or_default());

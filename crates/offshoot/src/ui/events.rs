@@ -6,9 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use offshoot_engine::outcome::{BranchedFrom, Outcome};
-use offshoot_engine::settings::{Selector, Strategy};
-use offshoot_engine::strategy::StopReason;
-use offshoot_engine::tree::{Actor, Ending, Event, Role, Tree};
+use offshoot_history::{Actor, Ending, Event, Role, StopReason, Tree};
 use offshoot_model::Usage;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -18,7 +16,7 @@ use super::{terminal, words};
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Update<'a> {
-    Started { strategy: Strategy, selector: Selector, attempts: usize, models: Vec<&'a str>, budget_usd: Option<f64> },
+    Started { strategy: &'a str, selector: &'a str, attempts: usize, models: Vec<&'a str>, budget_usd: Option<f64> },
     AttemptStarted { attempt: usize, branched_from: Option<BranchedFrom>, model: &'a str },
     Action { attempt: Option<usize>, actor: Option<String>, action: &'a str },
     Step { attempt: Option<usize>, actor: String, step: usize, action: String, edited: Vec<&'a str> },
@@ -38,8 +36,8 @@ impl<'a> Update<'a> {
         let number = |actor: &Actor| if let Actor::Attempt(index) = actor { Some(index + 1) } else { None };
         Some(match event {
             Event::Configured(settings) => Update::Started {
-                strategy: settings.strategy,
-                selector: settings.selector,
+                strategy: &settings.strategy,
+                selector: &settings.selector,
                 attempts: settings.attempts,
                 models: settings.coder_names(),
                 budget_usd: settings.budget_usd,
@@ -59,7 +57,7 @@ impl<'a> Update<'a> {
                 actor: actor.to_string(),
                 step: match actor {
                     Actor::Attempt(index) => tree.attempts[*index].steps.len(),
-                    helper => tree.consultations.get(helper)?.steps.len(),
+                    helper => tree.helpers.get(helper)?.steps.len(),
                 },
                 action: words::action(step),
                 edited: step.edits.iter().map(|edit| edit.path.as_str()).collect(),

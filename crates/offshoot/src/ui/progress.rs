@@ -4,9 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use offshoot_engine::settings::Settings;
-use offshoot_engine::tree::{Actor, Event, Tree};
-use offshoot_engine::{Observer, text};
+use offshoot_engine::Observer;
+use offshoot_history::{Actor, Event, Settings, Tree, text};
 use parking_lot::Mutex;
 
 use super::board::Board;

@@ -5,11 +5,7 @@ use std::time::Duration;
 
 use anstyle::Style;
 use offshoot_engine::outcome::{CandidateOutcome, Outcome, total_tokens};
-use offshoot_engine::select::Verified;
-use offshoot_engine::settings::Strategy;
-use offshoot_engine::strategy::StopReason;
-use offshoot_engine::text;
-use offshoot_engine::tree::{Ending, Tree};
+use offshoot_history::{Ending, StopReason, Tree, Verified, text};
 
 use super::diff::{self, Size};
 use super::fields::Fields;
@@ -195,7 +191,7 @@ impl Summary<'_> {
             let style = if reason == StopReason::Budget { DOUBT } else { GOOD };
             fields.text(style, "Stopped", format!("{reason}{}", spared.unwrap_or_default()));
         }
-        if savings.exploited > 0 || settings.strategy == Strategy::Replay {
+        if savings.exploited > 0 || settings.strategy == "replay" {
             let (explored, exploited) =
                 (words::tokens(savings.explored_tokens), words::tokens(savings.exploited_tokens));
             let split = format!(

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use anstyle::Style;
-use offshoot_engine::evidence::Checks;
 use offshoot_engine::outcome::total_tokens;
-use offshoot_engine::tree::{Attempt, Ending, Step};
-use offshoot_engine::{text, tools};
+use offshoot_history::{Attempt, Checks, Ending, Step, text, tool_calls};
 use offshoot_model::Usage;
 
 use super::line::{BAD, DIM, DOUBT, GOOD};
@@ -74,7 +72,7 @@ pub fn action(step: &Step) -> String {
             let said = step.turn.text.lines().find(|line| !line.trim().is_empty() && !line.starts_with("```"));
             said.map_or("an empty reply".into(), |line| format!("replied: {}", text::headline(line, 200)))
         }
-        calls => calls.iter().map(tools::describe).collect::<Vec<_>>().join("; "),
+        calls => calls.iter().map(tool_calls::describe).collect::<Vec<_>>().join("; "),
     }
 }
 

@@ -5,7 +5,7 @@ mod recording;
 mod simulation;
 
 use anyhow::{Result, ensure};
-use offshoot_engine::settings::{Selector, Settings, Strategy};
+use offshoot_history::Settings;
 pub use plot::svg;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -16,16 +16,13 @@ use super::score::Labels;
 use crate::pools::Task;
 
 const SIZES: [usize; 5] = [1, 2, 3, 5, 10];
-const CONTENDERS: [(Strategy, &[Selector]); 3] = [
-    (Strategy::Sample, &[Selector::Vote, Selector::Evidence]),
-    (Strategy::Replay, &[Selector::Vote]),
-    (Strategy::Auto, &[Selector::Evidence]),
-];
+const CONTENDERS: [(&str, &[&str]); 3] =
+    [("sample", &["vote", "evidence"]), ("replay", &["vote"]), ("auto", &["evidence"])];
 
 #[derive(Clone, Serialize)]
 pub struct Point {
-    pub strategy: Strategy,
-    pub selector: Selector,
+    pub strategy: &'static str,
+    pub selector: &'static str,
     /// The value of `-n`.
     pub allowed: usize,
     /// The mean number that was made.
@@ -48,28 +45,25 @@ impl Experiment<'_> {
             self.points(&Simulation::new(self.candidates(task)?, recording), task, labels)
         };
         let points = mean(&recorded.par_iter().map(of_task).collect::<Result<Vec<_>>>()?);
-        let baseline = points
-            .iter()
-            .filter(|it| it.strategy == Strategy::Sample)
-            .map(|it| it.cost)
-            .fold(f64::MIN_POSITIVE, f64::max);
+        let baseline =
+            points.iter().filter(|it| it.strategy == "sample").map(|it| it.cost).fold(f64::MIN_POSITIVE, f64::max);
         Ok(points.into_iter().map(|point| Point { cost: point.cost / baseline, ..point }).collect())
     }
 
     /// One task's points, as means over the orders. Every strategy meets the same orders.
     fn points(&self, simulation: &Simulation, task: &Task, labels: &Labels) -> Result<Vec<Point>> {
         let of_order = |order: u64| {
-            let seed = offshoot_engine::strategy::generator(order, &task.instance_id).u64(..);
+            let seed = offshoot_engine::hash::generator(order, &task.instance_id).u64(..);
             let mut points = Vec::new();
             for ((strategy, selectors), allowed) in CONTENDERS.into_iter().flat_map(|it| SIZES.map(|size| (it, size))) {
-                let settings = Settings { strategy, attempts: allowed, seed, ..Settings::default() };
+                let settings = Settings { strategy: strategy.into(), attempts: allowed, seed, ..Settings::default() };
                 for (&selector, run) in selectors.iter().zip(simulation.run(settings, selectors)?) {
                     let Simulated { winner, attempts, cost } = run;
                     let resolved = winner.is_some_and(|winner| labels.0[winner]).into();
                     points.push(Point { strategy, selector, allowed, attempts: attempts as f64, resolved, cost });
                 }
             }
-            points.sort_by_key(|point| (point.strategy as u8, point.selector as u8));
+            points.sort_by_key(|point| (point.strategy, point.selector == "evidence"));
             Ok(points)
         };
         Ok(mean(&(0..self.orders).map(of_order).collect::<Result<Vec<_>>>()?))

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use offshoot_engine::text;
+use offshoot_history::text;
 use regex::Regex;
 use serde::Deserialize;
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use offshoot_engine::candidate::Candidate;
-use offshoot_engine::select::ReadPool;
-use offshoot_engine::settings::{Selector, Settings};
-use offshoot_engine::strategy::{self, Decision};
-use offshoot_engine::tree::{Actor, Ending, Event, FileDiff, Step, Tree};
+use offshoot_engine::select::ParsedPool;
+use offshoot_engine::strategy;
+use offshoot_engine::strategy::Decision;
+use offshoot_history::{EditedFile, Ending, Event, Settings, Step, StepOutline, Tree};
 use offshoot_model::Turn;
 use offshoot_sandbox::Checkpoint;
 
@@ -16,10 +16,10 @@ use super::recording::{RecordedStep, Recording};
 const BYTES_PER_TOKEN: usize = 3;
 
 pub struct Simulation<'a> {
-    pool: ReadPool,
+    pool: ParsedPool,
     recording: &'a Recording,
     /// The recording's steps, with no edit.
-    steps: Vec<Arc<Step>>,
+    steps: Vec<Arc<StepOutline>>,
     first_edit: usize,
 }
 
@@ -32,18 +32,19 @@ pub struct Simulated {
 
 impl<'a> Simulation<'a> {
     pub fn new(pool: Vec<Candidate>, recording: &'a Recording) -> Simulation<'a> {
-        let steps = recording.steps.iter().map(|step| Arc::new(step_of(step))).collect();
-        Simulation { pool: ReadPool::new(pool), recording, steps, first_edit: recording.first_edit() }
+        let steps = recording.steps.iter().map(|step| Arc::new(step_of(step).outline(0))).collect();
+        Simulation { pool: ParsedPool::new(pool), recording, steps, first_edit: recording.first_edit() }
     }
 
     /// One run, whose seed also decides the order in which the pool's patches are drawn.
-    pub fn run(&self, settings: Settings, selectors: &[Selector]) -> Result<Vec<Simulated>> {
+    pub fn run(&self, settings: Settings, selectors: &[&str]) -> Result<Vec<Simulated>> {
         let mut undrawn: Vec<_> = (0..self.pool.candidates.len()).collect();
-        strategy::generator(settings.seed, "order of the pool").shuffle(&mut undrawn);
+        offshoot_engine::hash::generator(settings.seed, "order of the pool").shuffle(&mut undrawn);
+        let strategy = strategy::named(&settings.strategy)?;
         let attempts = settings.attempts.min(self.pool.candidates.len());
         let mut tree = Tree { settings: Arc::new(Settings { attempts, ..settings }), ..Tree::default() };
         let (mut drawn, mut cost) = (Vec::new(), 0.0);
-        while let Decision::Wave(moves) = strategy::next(&tree) {
+        while let Decision::Wave(moves) = strategy.next(&tree) {
             tree.apply(&Event::Planned(moves))?;
             while !tree.waiting.is_empty() {
                 tree.apply(&Event::Began)?;
@@ -71,10 +72,10 @@ impl<'a> Simulation<'a> {
             let mut step = Arc::clone(step);
             if index == self.first_edit {
                 let edit =
-                    FileDiff { path: "fix".into(), diff: self.pool.candidates[patch].patch.clone(), is_new: false };
+                    EditedFile { path: "fix".into(), diff: self.pool.candidates[patch].patch.clone(), is_new: false };
                 Arc::make_mut(&mut step).edits.push(edit);
             }
-            tree.apply(&Event::Stepped { actor: Actor::Attempt(attempt), step })?;
+            tree.attempts[attempt].steps.push(step);
         }
         Ok(tree.apply(&Event::Ended { attempt, ending: Ending::Done, left_out: Vec::new() })?)
     }

@@ -4,25 +4,58 @@ mod consensus;
 
 use std::collections::HashSet;
 
-pub use consensus::Comparison;
+use offshoot_history::{Attempt, AttemptCrossRun, BranchPoint, Event, Start, StopReason, Tests, Tree, path};
 
-use super::{Decision, StopReason, attempts_left, branch, from_root, hindsight, wave_of};
-use crate::tree::{Attempt, BranchPoint, Start, Tree, path};
+use crate::candidate::Candidate;
+use crate::checks::Checker;
+use crate::error::Result;
+use crate::services::Services;
 
-pub(super) fn next(tree: &Tree) -> Decision {
-    if let Some(reason) = reason_to_stop(tree) {
-        return Decision::Stop(reason);
+use super::{Decision, Strategy, attempts_left, branch, from_root, hindsight, wave_of};
+
+struct Auto;
+
+inventory::submit!(&Auto as &dyn Strategy);
+
+impl Strategy for Auto {
+    fn name(&self) -> &'static str {
+        "auto"
     }
-    let mut points = if branches_repeat(tree) { Vec::new() } else { unused_branch_points(tree) }.into_iter();
-    let mut starts = Vec::new();
-    for _ in 0..wave_size(tree).min(attempts_left(tree)) {
-        starts.push(match points.next() {
-            Some(point) => Start { note: hindsight::note(tree), ..branch(tree, point) },
-            // A fresh attempt is told nothing, so that it can see the issue in a new way.
-            None => from_root(tree, &starts),
-        });
+
+    fn default_selector(&self) -> &'static str {
+        "auto"
     }
-    wave_of(starts)
+
+    /// Runs the sound attempts' reproductions on one another. The selector needs the same runs, and finds them cached.
+    fn prepare(&self, services: &Services, checker: &Checker) -> Result<()> {
+        let attempts: Vec<_> = {
+            let tree = services.journal.tree();
+            (0..tree.attempts.len()).filter(|&index| tree.attempts[index].is_sound()).collect()
+        };
+        if attempts.len() < 2 || services.settings.tests == Tests::Off || services.settings.accept.is_some() {
+            return Ok(());
+        }
+        services.journal.doing(None, "running the attempts' reproductions on one another")?;
+        let candidates: Vec<_> = attempts.iter().map(|&index| Candidate::of_attempt(services, index)).collect();
+        let matrix = checker.cross_run(&Vec::from_iter(&candidates), &[])?;
+        services.journal.record(Event::Compared(AttemptCrossRun { attempts, matrix }))
+    }
+
+    fn next(&self, tree: &Tree) -> Decision {
+        if let Some(reason) = reason_to_stop(tree) {
+            return Decision::Stop(reason);
+        }
+        let mut points = if branches_repeat(tree) { Vec::new() } else { unused_branch_points(tree) }.into_iter();
+        let mut starts = Vec::new();
+        for _ in 0..wave_size(tree).min(attempts_left(tree)) {
+            starts.push(match points.next() {
+                Some(point) => Start { note: hindsight::note(tree), ..branch(tree, point) },
+                // A fresh attempt is told nothing, so that it can see the issue in a new way.
+                None => from_root(tree, &starts),
+            });
+        }
+        wave_of(starts)
+    }
 }
 
 fn reason_to_stop(tree: &Tree) -> Option<StopReason> {

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
+use offshoot_history::{
+    AttemptCrossRun, Author, BranchPoint, Checks, Matrix, Move, OpeningPrompt, Row, Settings, Start, Step, StopReason,
+    TestOutcome, Tree,
+};
+
 use super::*;
-use crate::evidence::{Author, Checks, Matrix, Row, Verdict};
-use crate::settings::{Settings, Strategy};
-use crate::strategy::Move;
-use crate::tree::fixtures::{edit, finish, read, regressing, tree_for};
-use crate::tree::{Brief, Step};
+use crate::strategy::fixtures::{edit, finish, read, regressing, tree_for};
 
 const AGREED: Decision = Decision::Stop(StopReason::Agreement);
 
@@ -15,7 +16,7 @@ fn fix(new_line: &str) -> Step {
 
 /// Attempts from the root that read two files and then make these fixes.
 fn tree_with(fixes: &[&str]) -> Tree {
-    let mut tree = tree_for(Strategy::Auto, 10);
+    let mut tree = tree_for("auto", 10);
     for new_line in fixes {
         finish(&mut tree, Start::default(), vec![read("a.py"), read("b.py"), fix(new_line), read("a.py")]);
     }
@@ -25,21 +26,22 @@ fn tree_with(fixes: &[&str]) -> Tree {
 /// As `tree_with`, where tests run. Each row is a reproduction: its author, and who passes it.
 fn tested(fixes: &[&str], rows: &[(usize, &[bool])]) -> Tree {
     let mut tree = tree_with(fixes);
-    tree.brief = Some(Arc::new(Brief { system: String::new(), task: String::new(), tools: Vec::new() }));
+    tree.opening_prompt =
+        Some(Arc::new(OpeningPrompt { system: String::new(), task: String::new(), tools: Vec::new() }));
     tree.attempts.iter_mut().for_each(|attempt| attempt.checks = Some(Checks { ran: true, ..Checks::default() }));
     let row = |(author, passes): &(usize, &[bool])| Row {
         name: format!("reproduction {author}"),
         author: Author::Candidate(*author),
-        base: Verdict::Fail,
-        verdicts: passes.iter().map(|&passes| if passes { Verdict::Pass } else { Verdict::Fail }).collect(),
+        base: TestOutcome::Fail,
+        outcomes: passes.iter().map(|&passes| if passes { TestOutcome::Pass } else { TestOutcome::Fail }).collect(),
     };
     let matrix = Matrix { rows: rows.iter().map(row).collect() };
-    tree.comparison = Comparison { attempts: (0..fixes.len()).collect(), matrix };
+    tree.cross_run = AttemptCrossRun { attempts: (0..fixes.len()).collect(), matrix };
     tree
 }
 
 fn starts(tree: &Tree) -> Vec<Start> {
-    let Decision::Wave(moves) = next(tree) else { panic!("the run stopped") };
+    let Decision::Wave(moves) = Auto.next(tree) else { panic!("the run stopped") };
     moves
         .into_iter()
         .filter_map(|planned| if let Move::Start { start, .. } = planned { Some(start) } else { None })
@@ -49,7 +51,7 @@ fn starts(tree: &Tree) -> Vec<Start> {
 #[test]
 fn two_independent_attempts_that_agree_end_the_run() {
     assert_eq!(starts(&tree_with(&[])).len(), 2);
-    assert_eq!(next(&tree_with(&["left + right", "left  +  right"])), AGREED);
+    assert_eq!(Auto.next(&tree_with(&["left + right", "left  +  right"])), AGREED);
 }
 
 #[test]
@@ -57,21 +59,21 @@ fn an_inherited_edit_is_not_agreement() {
     let mut tree = tree_with(&["left + right"]);
     let after_the_edit = branch(&tree, BranchPoint { attempt: 0, kept: 3 });
     finish(&mut tree, after_the_edit, vec![read("c.py")]);
-    assert_ne!(next(&tree), AGREED);
+    assert_ne!(Auto.next(&tree), AGREED);
 }
 
 #[test]
 fn where_tests_run_agreement_needs_reproductions_that_both_pass() {
     let same = ["a + b"; 3];
-    assert_eq!(next(&tested(&same[..2], &[(0, &[true, true])])), AGREED);
-    assert_ne!(next(&tested(&same[..2], &[(0, &[true, true]), (1, &[false, true])])), AGREED);
-    assert_ne!(next(&tested(&same[..2], &[])), AGREED);
-    assert_eq!(next(&tested(&same, &[])), AGREED);
+    assert_eq!(Auto.next(&tested(&same[..2], &[(0, &[true, true])])), AGREED);
+    assert_ne!(Auto.next(&tested(&same[..2], &[(0, &[true, true]), (1, &[false, true])])), AGREED);
+    assert_ne!(Auto.next(&tested(&same[..2], &[])), AGREED);
+    assert_eq!(Auto.next(&tested(&same, &[])), AGREED);
     let mut failing_their_own = tested(&same, &[]);
     for attempt in &mut failing_their_own.attempts {
         Arc::make_mut(attempt.steps.last_mut().unwrap()).reproduction = Some(Default::default());
     }
-    assert_ne!(next(&failing_their_own), AGREED);
+    assert_ne!(Auto.next(&failing_their_own), AGREED);
 }
 
 #[test]
@@ -86,7 +88,7 @@ fn disagreement_buys_a_branch_before_the_edit_that_knows_what_failed() {
 
 #[test]
 fn a_failed_attempts_exploration_is_kept_and_a_repeating_branch_is_not() {
-    let mut tree = tree_for(Strategy::Auto, 10);
+    let mut tree = tree_for("auto", 10);
     (0..2).for_each(|_| finish(&mut tree, Start::default(), vec![read("a.py"), read("b.py"), read("a.py")]));
     assert_eq!(starts(&tree)[0].from, Some(BranchPoint { attempt: 1, kept: 2 }));
 
@@ -102,9 +104,9 @@ fn with_an_acceptance_command_only_that_ends_the_run() {
     let mut tree = tree_with(&["same", "same"]);
     tree.settings = Arc::new(Settings { accept: Some("check".into()), ..Settings::clone(&tree.settings) });
     tree.attempts[0].checks = Some(Checks { accepted: Some(true), ..regressing() });
-    assert!(matches!(next(&tree), Decision::Wave(_)));
+    assert!(matches!(Auto.next(&tree), Decision::Wave(_)));
     tree.attempts[1].checks = Some(Checks { accepted: Some(true), ..Checks::default() });
-    assert_eq!(next(&tree), Decision::Stop(StopReason::Accepted));
+    assert_eq!(Auto.next(&tree), Decision::Stop(StopReason::Accepted));
 }
 
 #[test]

@@ -1,53 +1,52 @@
 //! SWE-Search: expand the node with the best depth-aware UCT score. No model takes part in that choice.
 
-mod settings;
+pub(crate) mod value;
 
-use std::sync::Arc;
+use offshoot_history::{Ending, Expansion, Move, Node, Start, StopReason, Tree, Uct, text, tool_calls};
 
-use serde::{Deserialize, Serialize};
-pub use settings::MctsSettings;
+use super::{Decision, Strategy, branch, from_root};
+use crate::checks::Checker;
+use crate::error::Result;
+use crate::services::Services;
 
-use super::{Decision, Move, StopReason, branch, from_root};
-use crate::tree::{Ending, Node, Start, Step, Tree, Uct};
-use crate::{text, tools};
+struct TreeSearch;
 
-/// How far one expansion goes before its steps are valued.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Expansion {
-    /// The depth of the node that is expanded, and the score that chose it.
-    pub depth: usize,
-    pub score: Uct,
-    /// It pauses after this many steps, or after the first that edits the source.
-    pub most_steps: usize,
-}
+inventory::submit!(&TreeSearch as &dyn Strategy);
 
-impl Expansion {
-    pub fn is_complete(&self, path: &[Arc<Step>]) -> bool {
-        let taken = path.get(self.depth..).unwrap_or_default();
-        taken.len() >= self.most_steps || taken.last().is_some_and(|step| step.edits_source())
+impl Strategy for TreeSearch {
+    fn name(&self) -> &'static str {
+        "mcts"
     }
-}
 
-pub(super) fn next(tree: &Tree) -> Decision {
-    let settings = &tree.settings.mcts;
-    // One whole path first, so that there is a patch however the search goes.
-    if tree.attempts.is_empty() && !settings.paper {
-        return Decision::Wave(vec![from_root(tree, &[]).into()]);
+    fn default_selector(&self) -> &'static str {
+        "debate"
     }
-    let finished = tree.attempts.iter().filter(|attempt| attempt.is_finished()).count();
-    let paths_left = tree.settings.attempts.saturating_sub(finished);
-    let first_path = if settings.paper { 0 } else { tree.attempts[0].steps.len() };
-    let iterations_left = (settings.iterations + first_path).saturating_sub(tree.valued.nodes.len() - 1);
-    // Any expansion may finish a path, so there are never more of them than paths left.
-    let width = if settings.paper { 1 } else { tree.settings.jobs }.min(paths_left).min(iterations_left);
-    let best = best_nodes(tree, width);
-    match best.len() {
-        0 if paths_left == 0 => Decision::Stop(StopReason::Attempts),
-        0 if iterations_left == 0 => Decision::Stop(StopReason::Iterations),
-        0 => Decision::Stop(StopReason::Exhausted),
-        chosen => {
-            let stride = if settings.paper { 1 } else { iterations_left / chosen };
-            Decision::Wave(best.into_iter().map(|(node, score)| expand(tree, node, score, stride)).collect())
+
+    fn prepare(&self, services: &Services, checker: &Checker) -> Result<()> {
+        value::value_new_steps(services, checker)
+    }
+
+    fn next(&self, tree: &Tree) -> Decision {
+        let settings = &tree.settings.mcts;
+        // One whole path first, so that there is a patch however the search goes.
+        if tree.attempts.is_empty() && !settings.paper {
+            return Decision::Wave(vec![from_root(tree, &[]).into()]);
+        }
+        let finished = tree.attempts.iter().filter(|attempt| attempt.is_finished()).count();
+        let paths_left = tree.settings.attempts.saturating_sub(finished);
+        let first_path = if settings.paper { 0 } else { tree.attempts[0].steps.len() };
+        let iterations_left = (settings.iterations + first_path).saturating_sub(tree.valued.nodes.len() - 1);
+        // Any expansion may finish a path, so there are never more of them than paths left.
+        let width = if settings.paper { 1 } else { tree.settings.jobs }.min(paths_left).min(iterations_left);
+        let best = best_nodes(tree, width);
+        match best.len() {
+            0 if paths_left == 0 => Decision::Stop(StopReason::Attempts),
+            0 if iterations_left == 0 => Decision::Stop(StopReason::Iterations),
+            0 => Decision::Stop(StopReason::Exhausted),
+            chosen => {
+                let stride = if settings.paper { 1 } else { iterations_left / chosen };
+                Decision::Wave(best.into_iter().map(|(node, score)| expand(tree, node, score, stride)).collect())
+            }
         }
     }
 }
@@ -120,7 +119,7 @@ fn hindsight(tree: &Tree, node: &Node) -> Option<String> {
     let describe = |&child: &usize| {
         let child = &tree.valued.nodes[child];
         let (value, step) = (child.value.as_ref()?, tree.attempts[child.attempt].steps.get(child.depth - 1)?);
-        let calls: Vec<_> = step.turn.calls.iter().map(tools::describe).collect();
+        let calls: Vec<_> = step.calls.iter().map(tool_calls::describe).collect();
         let diff: String = step.edits.iter().filter_map(|edit| edit.diff.as_deref()).collect();
         let (action, diff) = (calls.join("; "), text::clip(&diff, 2000));
         let entry =

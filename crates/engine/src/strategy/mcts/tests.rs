@@ -1,10 +1,13 @@
+use offshoot_history::{
+    Actor, BranchPoint, Ending, Event, MctsSettings, Move, Settings, Start, Step, StopReason, Tree, Value,
+};
+use std::sync::Arc;
+
 use super::*;
-use crate::settings::{Settings, Strategy};
-use crate::tree::fixtures::{edit, read, tree_for};
-use crate::tree::{Actor, BranchPoint, Event, Value};
+use crate::strategy::fixtures::{edit, read, tree_for};
 
 fn search(mcts: MctsSettings) -> Tree {
-    let mut tree = tree_for(Strategy::Mcts, 5);
+    let mut tree = tree_for("mcts", 5);
     tree.settings = Arc::new(Settings { mcts, ..Settings::clone(&tree.settings) });
     tree
 }
@@ -19,7 +22,7 @@ fn grow(tree: &mut Tree, from: Option<(usize, usize)>, steps: Vec<(Step, Option<
     let start = Start { from: from.map(|(attempt, kept)| BranchPoint { attempt, kept }), ..Start::default() };
     let mut events = vec![Event::Planned(vec![start.into()]), Event::Began];
     for (step, reward) in steps {
-        let by_model = step.edits_source();
+        let by_model = step.outline(0).edits_source();
         let value = Value { reward, explanation: format!("because of {reward:?}"), feedback: "try b".into(), by_model };
         events.push(Event::Stepped { actor: Actor::Attempt(attempt), step: Arc::new(step) });
         events.push(Event::Valued { attempt, value });
@@ -81,11 +84,11 @@ fn three_low_rewards_in_a_row_end_a_path() {
 #[test]
 fn by_default_the_search_returns_to_edits_and_brings_their_feedback() {
     let mut tree = search(MctsSettings::default());
-    assert_eq!(next(&tree), Decision::Wave(vec![Start::default().into()]));
+    assert_eq!(TreeSearch.next(&tree), Decision::Wave(vec![Start::default().into()]));
     let mut steps = reads(&[50.0; 6]);
     steps.extend([(edit("a.py", "-x\n+y\n"), Some(-60.0)), (read("a.py"), Some(25.0))]);
     grow(&mut tree, None, steps, Ending::Done);
-    let Decision::Wave(moves) = next(&tree) else { panic!("the search stopped") };
+    let Decision::Wave(moves) = TreeSearch.next(&tree) else { panic!("the search stopped") };
     let [Move::Start { start: root, .. }, Move::Start { start, expansion }] = &moves[..] else { panic!("{moves:?}") };
     assert_eq!((root.from, start.from), (None, Some(BranchPoint { attempt: 0, kept: 6 })));
     assert_eq!(expansion.unwrap().most_steps, 1);
@@ -97,13 +100,13 @@ fn by_default_the_search_returns_to_edits_and_brings_their_feedback() {
 fn the_search_stops_at_its_limits() {
     let mut tree = search(MctsSettings { paper: true, iterations: 3, ..MctsSettings::default() });
     grow(&mut tree, None, reads(&[1.0; 3]), Ending::Paused);
-    assert_eq!(next(&tree), Decision::Stop(StopReason::Iterations));
+    assert_eq!(TreeSearch.next(&tree), Decision::Stop(StopReason::Iterations));
 
     let mut tree = search(MctsSettings { children: 1, ..MctsSettings::default() });
     grow(&mut tree, None, reads(&[1.0]), Ending::Done);
-    assert_eq!(next(&tree), Decision::Stop(StopReason::Exhausted));
+    assert_eq!(TreeSearch.next(&tree), Decision::Stop(StopReason::Exhausted));
 
     let mut tree = paper();
     (0..5).for_each(|_| grow(&mut tree, None, reads(&[1.0]), Ending::Done));
-    assert_eq!(next(&tree), Decision::Stop(StopReason::Attempts));
+    assert_eq!(TreeSearch.next(&tree), Decision::Stop(StopReason::Attempts));
 }

@@ -1,11 +1,12 @@
+use offshoot_history::{BranchPoint, Move, Settings, Start, Tree};
+
 use super::*;
-use crate::settings::Strategy;
-use crate::strategy::Move;
-use crate::tree::Start;
-use crate::tree::fixtures::{edit, finish, read, regressing, tree_for};
+use crate::strategy::fixtures::{edit, finish, read, regressing, tree_for};
 
 fn planned(tree: &Tree, seed: u64) -> Vec<Start> {
-    let Decision::Wave(moves) = next(tree, &mut crate::strategy::generator(seed, "test")) else { return Vec::new() };
+    let tree =
+        &Tree { settings: std::sync::Arc::new(Settings { seed, ..Settings::clone(&tree.settings) }), ..tree.clone() };
+    let Decision::Wave(moves) = Replay.next(tree) else { return Vec::new() };
     let start = |planned| match planned {
         Move::Start { start, .. } => start,
         Move::Continue { .. } => panic!("replay never continues an attempt"),
@@ -37,7 +38,7 @@ fn blank_lines_split_paragraphs_and_hidden_reasoning_counts_by_tokens() {
 
 #[test]
 fn the_first_trial_runs_alone_and_waves_grow_with_the_archive() {
-    let mut tree = tree_for(Strategy::Replay, 6);
+    let mut tree = tree_for("replay", 6);
     let mut sizes = Vec::new();
     while let starts @ [_, ..] = &planned(&tree, 0)[..] {
         sizes.push(starts.len());
@@ -48,7 +49,7 @@ fn the_first_trial_runs_alone_and_waves_grow_with_the_archive() {
 
 #[test]
 fn half_the_trials_redo_a_step_and_mostly_the_one_with_most_reasoning() {
-    let mut tree = tree_for(Strategy::Replay, 10);
+    let mut tree = tree_for("replay", 10);
     let mut deliberate = edit("a.py", "x");
     deliberate.turn.reasoning = "why\n\n".repeat(8);
     finish(&mut tree, Start::default(), vec![read("a.py"), read("a.py"), deliberate]);
@@ -60,7 +61,7 @@ fn half_the_trials_redo_a_step_and_mostly_the_one_with_most_reasoning() {
 
 #[test]
 fn only_the_ten_latest_attempts_without_regressions_are_branched_from() {
-    let mut tree = tree_for(Strategy::Replay, 20);
+    let mut tree = tree_for("replay", 20);
     for number in 0..13 {
         finish(&mut tree, Start::default(), vec![read("a.py"), edit("a.py", &number.to_string())]);
     }
@@ -73,7 +74,7 @@ fn only_the_ten_latest_attempts_without_regressions_are_branched_from() {
 
 #[test]
 fn a_branch_that_repeats_a_patch_makes_exploring_likelier() {
-    let mut tree = tree_for(Strategy::Replay, 10);
+    let mut tree = tree_for("replay", 10);
     finish(&mut tree, Start::default(), vec![read("a.py"), edit("a.py", "x")]);
     let start = branch(&tree, BranchPoint { attempt: 0, kept: 1 });
     finish(&mut tree, start, vec![edit("a.py", "x")]);

@@ -3,14 +3,12 @@
 //! The format is linear, so each attempt is a trajectory, with the steps that it inherited marked as copied. Its
 //! readers reject keys that they do not know: whatever else we have to say goes under `extra`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use jiff::Timestamp;
 use offshoot_engine::outcome::Outcome;
-use offshoot_engine::store::StoredRun;
-use offshoot_engine::tree::{Actor, Attempt, Brief, Consultation, Event, Step, Tree};
+use offshoot_history::store::{StoredRun, Transcript};
+use offshoot_history::{Actor, Attempt, HelperConversation, OpeningPrompt, Step, StepOutline};
 use offshoot_model::{ToolCall, ToolSpec, Usage};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -31,38 +29,31 @@ pub struct Trajectory {
 }
 
 pub struct Exporter {
-    tree: Tree,
+    transcript: Transcript,
     outcome: Outcome,
-    /// By the step's address, which a branch shares with its parent.
-    times: HashMap<*const Step, Timestamp>,
 }
 
 /// A conversation, whoever had it.
 struct Conversation<'a> {
     name: String,
-    brief: &'a Brief,
-    steps: &'a [Arc<Step>],
+    brief: &'a OpeningPrompt,
+    steps: &'a [Arc<StepOutline>],
     inherited: usize,
     usage: Usage,
 }
 
 impl Exporter {
     pub fn open(stored: &StoredRun) -> Result<Exporter> {
-        let mut times = HashMap::new();
-        let tree = stored.database()?.replay(|time, event| {
-            if let Event::Stepped { step, .. } = event {
-                times.insert(Arc::as_ptr(step), time);
-            }
-        })?;
-        Ok(Exporter { outcome: Outcome::of(&stored.id, &tree), tree, times })
+        let transcript = stored.database()?.transcript()?;
+        Ok(Exporter { outcome: Outcome::of(&stored.id, &transcript.tree), transcript })
     }
 
     /// One for each attempt. The tester's and the selectors' conversations are embedded in the chosen attempt's, or
     /// stand by themselves if no attempt was chosen.
     pub fn trajectories(&self) -> impl Iterator<Item = Trajectory> {
-        let attempts = self.tree.attempts.iter().enumerate();
+        let attempts = self.transcript.tree.attempts.iter().enumerate();
         // The direct coder has no brief: each of its steps holds its whole question.
-        let brief = self.tree.brief.clone().unwrap_or_default();
+        let brief = self.transcript.tree.opening_prompt.clone().unwrap_or_default();
         let attempts = attempts.map(move |(index, attempt)| self.of_attempt(index, attempt, &brief));
         attempts.chain(self.of_helpers().filter(|_| self.chosen().is_none()))
     }
@@ -71,7 +62,7 @@ impl Exporter {
         Some(self.outcome.candidates.get(self.outcome.winner?)?.attempt? - 1)
     }
 
-    fn of_attempt(&self, index: usize, attempt: &Attempt, brief: &Brief) -> Trajectory {
+    fn of_attempt(&self, index: usize, attempt: &Attempt, brief: &OpeningPrompt) -> Trajectory {
         let is_chosen = self.chosen() == Some(index);
         let parent = attempt.start.from.map(|from| {
             json!({"trajectory_id": self.id(&attempt_name(from.attempt)), "attempt": from.attempt + 1, "step": from.kept + 1})
@@ -93,13 +84,18 @@ impl Exporter {
 
     fn of_helpers(&self) -> impl Iterator<Item = Trajectory> {
         (1..)
-            .zip(&self.tree.consultations)
+            .zip(&self.transcript.tree.helpers)
             .map(|(number, (actor, consultation))| self.of_helper(number, actor, consultation))
     }
 
-    fn of_helper(&self, number: usize, actor: &Actor, Consultation { brief, steps, .. }: &Consultation) -> Trajectory {
-        let (name, usage) = (format!("{}-{number}", actor.role()), steps.iter().map(|step| step.turn.usage).sum());
-        let model = steps.first().map(|step| step.turn.model.as_str());
+    fn of_helper(
+        &self,
+        number: usize,
+        actor: &Actor,
+        HelperConversation { opening_prompt: brief, steps, .. }: &HelperConversation,
+    ) -> Trajectory {
+        let (name, usage) = (format!("{}-{number}", actor.role()), steps.iter().map(|step| step.usage).sum());
+        let model = steps.first().map(|step| self.transcript.step(step).1.turn.model.as_str());
         let extra = json!({"role": actor.role(), "name": actor.to_string()});
         self.trajectory(&Conversation { name, brief, steps, inherited: 0, usage }, model, extra)
     }
@@ -137,13 +133,14 @@ impl Exporter {
             opening.filter(|(_, text)| !text.is_empty()).map(|(by, text)| said(by, text)).collect();
         let mut copied = 0;
         for (number, step) in (1..).zip(conversation.steps) {
+            let (time, step) = self.transcript.step(step);
             let is_inherited = number <= conversation.inherited;
             let mut entry = match &step.compaction {
                 Some(task) => compaction(task),
                 None => turn(step, is_inherited),
             };
             entry["extra"]["step"] = number.into();
-            entry["timestamp"] = json!(self.times.get(&Arc::as_ptr(step)));
+            entry["timestamp"] = json!(time);
             entries.extend(step.note.iter().map(|note| said("user", note)));
             entries.push(entry);
             entries.extend(step.nudge.iter().map(|nudge| said("user", nudge)));

@@ -1,5 +1,5 @@
-use offshoot_engine::evidence::Verdict::{self as Cell, Fail, NoEvidence, Pass};
-use offshoot_engine::select::Verified;
+use offshoot_history::TestOutcome::{self as Cell, Fail, NoEvidence, Pass};
+use offshoot_history::Verified;
 use offshoot_testkit::buggy::{FIX, NON_FIX, OTHER_FIX};
 use offshoot_testkit::{Reply, Server};
 use serde_json::json;
@@ -13,7 +13,7 @@ pub fn row(chosen: &Chosen, name: &str) -> Vec<Cell> {
     let cross_run = chosen.verdict.cross_run.as_ref().expect("tests were cross-run");
     let found = cross_run.matrix.rows.iter().find(|row| row.name.ends_with(name));
     let row = found.unwrap_or_else(|| panic!("no {name} in {:?}", cross_run.matrix));
-    let mut cells: Vec<_> = cross_run.candidates.iter().zip(&row.verdicts).collect();
+    let mut cells: Vec<_> = cross_run.candidates.iter().zip(&row.outcomes).collect();
     cells.sort_by_key(|(candidate, _)| **candidate);
     [row.base].into_iter().chain(cells.into_iter().map(|(_, cell)| *cell)).collect()
 }

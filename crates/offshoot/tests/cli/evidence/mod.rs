@@ -5,8 +5,8 @@ mod regressions;
 mod runners;
 mod tester;
 
-use offshoot_engine::select::Verdict;
-use offshoot_engine::store::Store;
+use offshoot_history::Verdict;
+use offshoot_history::store::Store;
 use offshoot_testkit::{Offshoot, Outcome, Repo, buggy};
 
 use crate::support::offshoot;
@@ -43,7 +43,7 @@ struct Chosen {
 }
 
 impl Chosen {
-    fn checks(&self, candidate: usize) -> &offshoot_engine::evidence::Checks {
+    fn checks(&self, candidate: usize) -> &offshoot_history::Checks {
         &self.verdict.assessments[candidate].checks
     }
 }

@@ -1,4 +1,4 @@
-use offshoot_engine::select::Verified;
+use offshoot_history::Verified;
 use offshoot_testkit::buggy::{FIX, NON_FIX, OTHER_FIX, REGRESSION};
 use offshoot_testkit::{Repo, Server};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use offshoot_engine::evidence::Verdict::{Fail, Pass};
+use offshoot_history::TestOutcome::{Fail, Pass};
 
 use super::cross_runs::row;
 use super::*;

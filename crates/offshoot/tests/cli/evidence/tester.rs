@@ -1,4 +1,4 @@
-use offshoot_engine::evidence::Verdict::{Fail, Pass};
+use offshoot_history::TestOutcome::{Fail, Pass};
 use offshoot_testkit::buggy::{FIX, NON_FIX, REGRESSION};
 use offshoot_testkit::{Reply, Server, script};
 use serde_json::{Value, json};

@@ -1,0 +1,137 @@
+//! Runs everyone's tests on everyone's code.
+
+use std::collections::BTreeSet;
+
+use offshoot_history::{Author, Matrix, Reproduction, Row, TestOutcome};
+
+use super::TestPlan;
+use crate::candidate::Candidate;
+use crate::error::Result;
+use crate::words::{identifiers, text_of};
+
+use super::executor::{Code, Job, TestExecutor};
+use super::own_tests::{self, Batch};
+use super::private_names::blames_a_private_name;
+use super::regressions::Comparison;
+use super::runner::{COMMAND, Limits, Outcome, Report};
+
+/// Each author's tests run on every patch, so without a bound the work would grow with the square of their number.
+const MOST_AUTHORS: usize = 16;
+
+pub fn cross_run(
+    executor: TestExecutor,
+    candidates: &[&Candidate],
+    extra: &[Reproduction],
+    plan: &TestPlan,
+) -> Result<Matrix> {
+    let codes: Vec<Code> =
+        candidates.iter().map(|candidate| executor.code(&candidate.changes)).collect::<Result<_>>()?;
+    let batches = candidates.iter().map(|candidate| own_tests::of_candidate(executor, candidate));
+    let authors = batches.enumerate().filter(|(_, batches)| !batches.is_empty()).take(MOST_AUTHORS);
+    let own = authors
+        .flat_map(|(position, batches)| batches.into_iter().map(move |batch| (Author::Candidate(position), batch)));
+    let testers = extra.iter().filter_map(|tests| Some((Author::Tester, own_tests::of_command(executor, tests, &[])?)));
+    let mut rows = red_tests_fixed(executor, &codes, plan)?;
+    for (author, batch) in own.chain(testers) {
+        rows.extend(CrossRun { executor, codes: &codes, author, batch: &batch }.rows()?);
+    }
+    Ok(Matrix { rows })
+}
+
+/// Costs nothing: these are the runs that looked for regressions.
+fn red_tests_fixed(executor: TestExecutor, codes: &[Code], plan: &TestPlan) -> Result<Vec<Row>> {
+    let Some(suite) = &executor.setup.suite else { return Ok(Vec::new()) };
+    let comparisons = executor.checker.workers.map(codes, |code| Comparison::new(executor, suite, code, plan))?;
+    let fixed =
+        executor.checker.workers.map(&comparisons, |found| found.as_ref().map_or(Ok(Vec::new()), Comparison::fixed))?;
+    let row = |name: &String| {
+        let verdict = |(comparison, fixed): (&Option<Comparison>, &Vec<String>)| match comparison {
+            Some(_) if fixed.contains(name) => TestOutcome::Pass,
+            Some(found) if found.base.outcome(name).is_some() && !found.patched.passes(name) => TestOutcome::Fail,
+            _ => TestOutcome::NoEvidence,
+        };
+        let verdicts = comparisons.iter().zip(&fixed).map(verdict).collect();
+        Row { name: name.clone(), author: Author::Base, base: TestOutcome::Fail, outcomes: verdicts }
+    };
+    Ok(fixed.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(row).collect())
+}
+
+struct CrossRun<'a> {
+    executor: TestExecutor<'a>,
+    codes: &'a [Code],
+    author: Author,
+    batch: &'a Batch,
+}
+
+impl CrossRun<'_> {
+    fn authors_code(&self) -> Option<&Code> {
+        if let Author::Candidate(position) = self.author { self.codes.get(position) } else { None }
+    }
+
+    /// The author and the base go first, since they often show that the others need not be run.
+    fn rows(&self) -> Result<Vec<Row>> {
+        let (executor, batch, unchanged) = (self.executor, self.batch, Code::default());
+        let job = Job { tests: &batch.tests, files: &batch.files, ..Job::new(&batch.suite, batch.selection.clone()) };
+        let at_most = Limits { command: executor.limits().command / 5, ..executor.limits() };
+        let first = executor.test(self.authors_code().unwrap_or(&unchanged), &job, at_most)?;
+        if self.authors_code().is_some() && !first.passes(COMMAND) && (batch.is_stray || first.tests.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let run = |code: &Code| executor.test(code, &job, executor.limits_after(&first, code, &batch.suite));
+        let base = run(&unchanged)?;
+        if self.authors_code().is_some() && self.telling_tests(&base, std::slice::from_ref(&first)).is_empty() {
+            return Ok(Vec::new());
+        }
+        let reports = executor.checker.workers.map(self.codes, run)?;
+        let row = |name: &str| Row {
+            name: if name == COMMAND { batch.suite.command.clone() } else { name.to_owned() },
+            author: self.author,
+            base: self.verdict(name, &base, &unchanged),
+            outcomes: reports.iter().zip(self.codes).map(|(report, code)| self.verdict(name, report, code)).collect(),
+        };
+        Ok(self.telling_tests(&base, &reports).into_iter().map(row).collect())
+    }
+
+    /// Tests that some patch passes, and that are new or fail on the base; the rest were run for regressions.
+    fn telling_tests<'r>(&self, base: &Report, reports: &'r [Report]) -> BTreeSet<&'r str> {
+        let batch = self.batch;
+        let before: Vec<_> = batch.tests.iter().map(|change| text_of(change.before.as_ref())).collect();
+        let after = batch.tests.iter().map(|change| text_of(change.after.as_ref()));
+        let after: Vec<_> = after.chain(batch.files.iter().map(|file| file.text.as_str().into())).collect();
+        let is_new = |name: &str| {
+            let holds = |text: &std::borrow::Cow<str>| text.contains(own_name(name));
+            !batch.is_stray && after.iter().any(holds) && !before.iter().any(holds)
+        };
+        let passed = reports.iter().flat_map(|report| report.named(Outcome::Passed));
+        let mut names: BTreeSet<&str> = passed.filter(|name| !base.passes(name) || is_new(name)).collect();
+        let is_one_check = !batch.files.is_empty() && !batch.is_stray && base.tests.is_empty();
+        let status_tells = is_one_check || !base.passes(COMMAND);
+        if names.is_empty() && status_tells && reports.iter().any(|report| report.passes(COMMAND)) {
+            names.insert(COMMAND);
+        }
+        names
+    }
+
+    fn verdict(&self, name: &str, report: &Report, subject: &Code) -> TestOutcome {
+        let is_excused = |author: &Code| {
+            let issue = &self.executor.checker.settings.issue;
+            blames_a_private_name(&report.explain(name), &author.changes, &subject.changes, issue)
+        };
+        match report.outcome(name) {
+            Some(Outcome::Passed) => TestOutcome::Pass,
+            Some(Outcome::Skipped) if name != COMMAND => TestOutcome::NoEvidence,
+            _ if self.authors_code().is_some_and(is_excused) => TestOutcome::NoEvidence,
+            _ => TestOutcome::Fail,
+        }
+    }
+}
+
+/// A test's name as its source spells it, without its file, class or parameters.
+fn own_name(test: &str) -> &str {
+    let last = test.split('[').next().unwrap_or(test).rsplit("::").next().unwrap_or(test);
+    match last.rsplit_once(" > ") {
+        Some((_, title)) => title,
+        None if last.contains(' ') => last,
+        None => identifiers(last.split('/').next().unwrap_or(last)).last().unwrap_or(last),
+    }
+}

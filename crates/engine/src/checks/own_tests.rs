@@ -1,0 +1,147 @@
+//! Finds the tests that a candidate brings with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use offshoot_history::{Reproduction, ReproductionFile};
+use offshoot_sandbox::Change;
+
+use super::executor::TestExecutor;
+use super::runner::{Selection, Suite, file_name, shell};
+use crate::candidate::Candidate;
+use crate::words::{identifiers, text_of};
+
+const MAX_SCRIPTS: usize = 2;
+
+/// Tests from one source, ready to be run on any code.
+pub struct Batch {
+    pub suite: Suite,
+    pub selection: Selection,
+    pub tests: Vec<Change>,
+    pub files: Vec<ReproductionFile>,
+    /// Nobody vouched for it, so it counts only if it fails on the base and passes for its author.
+    pub is_stray: bool,
+}
+
+pub fn of_candidate(executor: TestExecutor, candidate: &Candidate) -> Vec<Batch> {
+    let tests = executor.setup.splitter.tests(&candidate.changes);
+    let mut batches: Vec<Batch> = changed_tests(executor, &tests).into_iter().collect();
+    match &candidate.reproduction {
+        Some(reproduction) => batches.extend(of_command(executor, reproduction, &candidate.changes)),
+        None => batches.extend(stray_scripts(executor, candidate)),
+    }
+    batches
+}
+
+fn changed_tests(executor: TestExecutor, tests: &[Change]) -> Option<Batch> {
+    let suite = executor.setup.suite.as_ref().filter(|_| tests.iter().any(|change| change.after.is_some()))?;
+    let runnable: Vec<&Change> =
+        tests.iter().filter(|test| test.after.is_some() && suite.can_run(&test.path)).collect();
+    if runnable.is_empty() && suite.runner().is_some() {
+        return None;
+    }
+    let mut selection = Selection::of_files(runnable.iter().map(|change| change.path.clone()));
+    let functions = runnable.iter().map(|change| Some(changed_functions(change)).filter(|names| !names.is_empty()));
+    selection.functions = functions.collect::<Option<Vec<_>>>().into_iter().flatten().flatten().collect();
+    Some(Batch { suite: suite.clone(), selection, tests: tests.to_vec(), files: Vec::new(), is_stray: false })
+}
+
+/// The Python test functions that are new or different.
+fn changed_functions(change: &Change) -> BTreeSet<String> {
+    let (before, after) = (text_of(change.before.as_ref()), text_of(change.after.as_ref()));
+    let (before, after) = (python_functions(&before), python_functions(&after));
+    let changed = after.into_iter().filter(|(name, lines)| name.starts_with("test") && before.get(name) != Some(lines));
+    changed.map(|(name, _)| name.to_owned()).collect()
+}
+
+/// The lines of each function or method, with the decorators above it. Nested functions belong to the outer one.
+fn python_functions(source: &str) -> BTreeMap<&str, Vec<&str>> {
+    let mut functions: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    let (mut open, mut above): (Option<(&str, usize)>, Vec<&str>) = (None, Vec::new());
+    for line in source.lines().filter(|line| !line.trim().is_empty()) {
+        let text = line.trim_start();
+        let indent = line.len() - text.len();
+        let is_statement = ["def ", "async def ", "class ", "@"].iter().any(|start| text.starts_with(start));
+        open = open.filter(|&(_, outer)| indent > outer || !is_statement);
+        if let (None, Some(rest)) = (open, text.trim_start_matches("async ").strip_prefix("def ")) {
+            open = identifiers(rest).next().map(|name| (name, indent));
+        }
+        above.push(line);
+        if let Some((name, _)) = open {
+            functions.entry(name).or_default().append(&mut above);
+        }
+    }
+    functions
+}
+
+/// A declared reproduction or a tester's tests. With no command, the project's runner is pointed at the files.
+pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes: &[Change]) -> Option<Batch> {
+    let setup = executor.setup;
+    let relative = |file: &ReproductionFile| ReproductionFile {
+        path: file
+            .path
+            .strip_prefix(&format!("{}/", setup.project.root))
+            .unwrap_or(&file.path)
+            .trim_start_matches("./")
+            .into(),
+        text: file.text.clone(),
+    };
+    // Laying a source file over the others would hand them its author's fix.
+    let is_source = |file: &ReproductionFile| setup.project.has(&file.path) && !setup.splitter.is_test(&file.path);
+    let mut files: Vec<ReproductionFile> = given.files.iter().map(relative).filter(|file| !is_source(file)).collect();
+    let named = offshoot_syntax::shell_words(&given.command);
+    let undeclared = authors_changes.iter().filter(|change| change.before.is_none() && named.contains(&change.path));
+    files.extend(undeclared.map(as_file));
+
+    let (suite, selection) = if given.command.trim().is_empty() {
+        let suite = setup.suite.clone()?;
+        let selection =
+            Selection::of_files(files.iter().map(|file| file.path.clone()).filter(|path| suite.can_run(path)));
+        (suite, selection)
+    } else {
+        (Suite::new(&given.command, &setup.project), Selection::default())
+    };
+    let runs_everything = given.command.trim().is_empty() && selection.files.is_empty() && suite.runner().is_some();
+    let tests = setup.splitter.tests(authors_changes);
+    (!runs_everything).then_some(Batch { suite, selection, tests, files, is_stray: false })
+}
+
+/// Patches from other tools declare no reproduction, but often leave one at the root.
+fn stray_scripts(executor: TestExecutor, candidate: &Candidate) -> Vec<Batch> {
+    let Some(suite) = &executor.setup.suite else { return Vec::new() };
+    let is_script = |change: &&Change| {
+        let path = change.path.as_str();
+        let is_new_at_root = change.before.is_none() && file_name(path) == path && path.ends_with(".py");
+        is_new_at_root && (path.starts_with("repro") || path.starts_with("test_")) && !suite.can_run(path)
+    };
+    let batch = |change: &Change| Batch {
+        suite: Suite::new(
+            &format!("{} {}", shell::quote(suite.python()), shell::quote(&change.path)),
+            &executor.setup.project,
+        ),
+        selection: Selection::default(),
+        tests: Vec::new(),
+        files: vec![as_file(change)],
+        is_stray: true,
+    };
+    candidate.changes.iter().filter(is_script).take(MAX_SCRIPTS).map(batch).collect()
+}
+
+fn as_file(change: &Change) -> ReproductionFile {
+    ReproductionFile { path: change.path.clone(), text: text_of(change.after.as_ref()).into_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::split::tests::change;
+
+    #[test]
+    fn only_new_and_edited_test_functions_are_picked() {
+        let before =
+            "class A:\n  def test_same(s):\n    1\n  def test_inner(s):\n    def f(): 1\n@p(1)\ndef test_p(): 1\n";
+        let after =
+            before.replace("f(): 1", "f(): 2").replace("p(1)", "p(2)") + "\nasync def test_new(): 1\ndef helper(): 1\n";
+        let names = changed_functions(&change("test_a.py", before, &after));
+        assert_eq!(Vec::from_iter(names), ["test_inner", "test_new", "test_p"]);
+    }
+}

@@ -1,0 +1,90 @@
+//! Makes one attempt at the issue: it takes the attempt's place in the tree, and records its steps and its ending.
+
+mod direct;
+mod with_tools;
+
+use std::sync::Arc;
+
+use offshoot_history::{Actor, CoderKind, Ending, Event, OpeningPrompt, Settings, Start, StepOutline, path};
+use offshoot_model::{ErrorKind, Model};
+use offshoot_sandbox::Checkpoint;
+
+use crate::agent::{Agent, ending_of};
+use crate::agent::{StopRule, rewind_to_intact};
+use crate::error::Result;
+use crate::services::Services;
+
+/// A way of making an attempt.
+pub trait Coder {
+    /// Goes on from the attempt's last stored step, recording each new one, until it ends or the stop rule ends it.
+    fn work(&self, assignment: &Assignment) -> Result<Finish>;
+}
+
+/// One attempt, as a coder is given it.
+pub struct Assignment<'a> {
+    pub services: &'a Services,
+    pub actor: Actor,
+    /// Where it branches off, and what it is told there.
+    pub start: &'a Start,
+    pub model: &'a Model,
+    /// The project's test command, for the prompt.
+    pub test_command: Option<&'a str>,
+    /// To be asked before each model call.
+    pub stop_rule: StopRule<'a>,
+}
+
+/// How a coder left an attempt.
+pub struct Finish {
+    pub ending: Ending,
+    /// Build products and oversized files that were kept out of the patch.
+    pub left_out: Vec<String>,
+}
+
+impl<'a> Assignment<'a> {
+    /// Runs `work` on our own agent, placed at the end of the attempt's steps.
+    fn with_agent(
+        &self,
+        opening: Arc<OpeningPrompt>,
+        work: impl FnOnce(&mut Agent<'a>, StopRule) -> Result<Ending>,
+    ) -> Result<Finish> {
+        let mut agent = Agent::resume(self.services, self.actor.clone(), self.model, opening, &Checkpoint::default())?;
+        (agent.inherited, agent.note) = (self.start.from.map_or(0, |from| from.kept), self.start.note.clone());
+        let ending = work(&mut agent, self.stop_rule).or_else(|error| ending_of(self.services, error))?;
+        Ok(Finish { ending, left_out: agent.toolbox.into_left_out() })
+    }
+}
+
+/// Works on an attempt from wherever it stands until it ends or pauses, and records that.
+///
+/// `wait_for_budget` is called before each model call.
+pub fn work(services: &Services, index: usize, test_command: Option<&str>, wait_for_budget: &dyn Fn()) -> Result<()> {
+    let Services { settings, journal, models, .. } = services;
+    let (actor, attempt) = (Actor::Attempt(index), journal.tree().attempts[index].clone());
+    rewind_to_intact(services, &actor, attempt.inherited())?;
+    let stop_rule = &|steps: &[Arc<StepOutline>]| match path::turns(steps) {
+        turns if turns >= settings.max_steps => Some(Ending::StepLimit),
+        _ if attempt.expansion.is_some_and(|expansion| expansion.is_complete(steps)) => Some(Ending::Paused),
+        _ => {
+            wait_for_budget();
+            None
+        }
+    };
+    let model = models.coder(&attempt.start.model)?;
+    let assignment = Assignment { services, actor, start: &attempt.start, model, test_command, stop_rule };
+    let Finish { ending, left_out } = match coder_for(settings, model).work(&assignment) {
+        Err(error) if settings.coder.is_none() && error.model_kind() == Some(ErrorKind::NoToolSupport) => {
+            journal.notice(format!("{} takes no tools, so it rewrites code directly.", model.spec().name))?;
+            direct::DirectCoder.work(&assignment)?
+        }
+        finish => finish?,
+    };
+    journal.record(Event::Ended { attempt: index, ending, left_out })
+}
+
+fn coder_for(settings: &Settings, model: &Model) -> &'static dyn Coder {
+    match settings.coder {
+        Some(CoderKind::Agent) => &with_tools::ToolCoder,
+        None if model.supports_tools() => &with_tools::ToolCoder,
+        Some(CoderKind::Direct) | None => &direct::DirectCoder,
+    }
+}

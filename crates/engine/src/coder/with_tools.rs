@@ -1,0 +1,53 @@
+//! The usual coder: our own agent, with a shell, an editor and the code graph.
+
+use std::sync::Arc;
+
+use offshoot_history::{Event, OpeningPrompt, text};
+use serde_json::json;
+
+use super::{Assignment, Coder, Finish};
+use crate::agent::Agent;
+use crate::error::Result;
+use crate::prompt::prompt;
+use crate::services::Services;
+use crate::tools;
+
+const LONGEST_AGENTS_MD: usize = 32 << 10;
+
+pub struct ToolCoder;
+
+impl Coder for ToolCoder {
+    fn work(&self, assignment: &Assignment) -> Result<Finish> {
+        let stored = assignment.services.journal.tree().opening_prompt.clone();
+        let opening = stored.map_or_else(|| write_opening_prompt(assignment), Ok)?;
+        assignment.with_agent(opening, Agent::work)
+    }
+}
+
+fn write_opening_prompt(&Assignment { services, test_command, .. }: &Assignment) -> Result<Arc<OpeningPrompt>> {
+    let settings = &services.settings;
+    let values = json!({
+        "root": services.workspace.root().to_string_lossy(),
+        "network": settings.sandbox.network,
+        "test_command": test_command,
+        "accept": settings.accept,
+        "agents_md": agents_md(services),
+        "issue": settings.issue,
+    });
+    let opening = Arc::new(OpeningPrompt {
+        system: services.prompts.render(prompt!("coder"), &values)?,
+        task: services.prompts.render(prompt!("issue"), &values)?,
+        tools: tools::specs(services, tools::task_done::spec()),
+    });
+    services.journal.record(Event::Briefed(Arc::clone(&opening)))?;
+    Ok(opening)
+}
+
+fn agents_md(services: &Services) -> Option<String> {
+    let names = ["AGENTS.md", "agents.md", "Agents.md"].into_iter();
+    // A file that cannot be read, such as a link out of the repository, is no reason to refuse the issue.
+    let read = |name| services.workspace.read_base(name).ok().flatten();
+    let bytes = names.filter(|_| services.settings.read_agents_md).find_map(read)?;
+    let instructions = text::decode(&bytes).replace("\r\n", "\n");
+    Some(services.journal.mask(text::clip(instructions.trim(), LONGEST_AGENTS_MD).into_owned()))
+}

@@ -1,0 +1,171 @@
+//! The stages that ask agents, which several selectors share: the tester and the voters. Each falls back on the evidence.
+
+use offshoot_history::{Ballot, Choice, Reproduction, Role, Stage, Tests, Verdict, text};
+use offshoot_model::{ErrorKind, Model};
+use text::count;
+
+use super::candidate_set::{CandidateSet, RegressionFilter, Winner};
+use super::ranking::{Ranking, VoteWeighting};
+use super::voting::{GROUP, VoteResult, Voting};
+use super::{Chooser, RankedSet, ballot};
+use crate::error::{Error, Result};
+use crate::footprint::AGREEMENT;
+
+/// A rival further than this behind the leader's score is not worth a model's time.
+const WITHIN_REACH: f64 = 0.35;
+const MOST_CONTENDERS: usize = 5;
+
+impl<'a> Chooser<'a> {
+    pub(super) fn model(&self) -> Result<&'a Model> {
+        self.services.models.of_role(Role::Selector).ok_or_else(|| {
+            let selector = &self.services.settings.selector;
+            Error::Usage(format!("--selector {selector} needs a model. Name one with -m, or use --selector evidence."))
+        })
+    }
+
+    /// Clusters in order of one vote an attempt. Overlap orders only those that tie.
+    pub(super) fn syntax_vote(&self) -> Result<RankedSet<'a>> {
+        let mut set = self.checked(RegressionFilter::CleanOrAll)?;
+        let mut ranking = Ranking::by_votes(&mut set, VoteWeighting::PerAttempt);
+        ranking.weigh_overlap(&mut set);
+        ranking.clusters.sort_by(|a, b| b.votes.total_cmp(&a.votes));
+        Ok(RankedSet { set, ranking })
+    }
+
+    /// The valid candidates that fail an existing test and nothing else.
+    fn regressing(&self, set: &CandidateSet) -> Vec<usize> {
+        let regresses = |index: &usize| {
+            let checks = set.checks(*index);
+            !checks.regressions.is_empty() && checks.accepted != Some(false)
+        };
+        self.valid.remaining.iter().copied().filter(regresses).collect()
+    }
+
+    pub(super) fn has_regressions(&self, set: &CandidateSet) -> bool {
+        !self.regressing(set).is_empty()
+    }
+
+    /// Whether the choice hangs on whether the issue contradicts an existing test.
+    pub(super) fn may_need_a_waiver(&self, ranked_set: &RankedSet) -> bool {
+        let (regressing, leader) = (self.regressing(&ranked_set.set), ranked_set.ranking.leader());
+        let contests = |&index: &usize| {
+            !ranked_set.set.checks(index).contested.is_empty() || ranked_set.set.is_excused_by_rival(index)
+        };
+        let is_disputed = ranked_set.finalists().iter().any(contests) && !ranked_set.finalists().iter().all(contests);
+        is_disputed
+            || regressing.contains(&leader.best)
+            || !ranked_set.set.is_shown_to_fix(leader.best) && regressing.len() as f64 >= ranked_set.backing()
+    }
+
+    /// Shows the tester the finalists and the patches that break a test, and returns the tests that it wrote.
+    pub(super) fn consult_tester(&self, set: &CandidateSet, finalists: &[usize]) -> Result<Vec<Reproduction>> {
+        if self.services.settings.tests == Tests::Off {
+            return Ok(Vec::new());
+        }
+        let mut regressing = self.regressing(set);
+        regressing.extend(set.remaining.iter().filter(|&&index| !set.checks(index).contested.is_empty()));
+        regressing.dedup_by_key(|index| set.facts[*index].key);
+        regressing.retain(|index| finalists.iter().all(|other| set.facts[*other].key != set.facts[*index].key));
+        let shown = finalists.iter().take(GROUP).chain(regressing.iter().take(MOST_CONTENDERS));
+        let shown: Vec<_> = shown.map(|&index| &set.candidates[index]).collect();
+        match super::tester::consult(self.services, self.checker, &shown) {
+            Ok(plan) => Ok(plan.tests),
+            Err(error) if is_abstention(&error) => {
+                self.services.journal.notice(format!("The tester was left out: {error}")).map(|()| Vec::new())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn put_to_vote(
+        &self,
+        model: &Model,
+        mut set: CandidateSet,
+        ranked: &[usize],
+        tests: &[Reproduction],
+    ) -> Result<Verdict> {
+        let ask = |voter: &str, candidates: &[usize]| ballot::vote(self.services, model, &set, voter, candidates);
+        let mut voting = Voting { ask: &ask, workers: self.services.workers, ballots: set.verdict.ballots.clone() };
+        let result = voting.decide(ranked)?;
+        let ballots = voting.ballots;
+        match result {
+            VoteResult::Winner(winner) => {
+                let votes = ballots.iter().filter(|ballot| ballot.choice == Choice::Candidate(winner)).count();
+                let (label, answers) = (set.label(winner), count(ballots.len(), "answer"));
+                set.verdict.ballots = ballots;
+                Ok(decided(set, winner, format!("the selector agents chose {label}, in {votes} of {answers}")))
+            }
+            VoteResult::NoneOfThese => {
+                let verdict = self.fall_back(ballots, "the selector agents found no patch right", tests, None)?;
+                Ok(Verdict { none_of_these: true, ..verdict })
+            }
+            VoteResult::Undecided(tied) => {
+                self.fall_back(ballots, "the selector agents did not decide", tests, Some(&tied))
+            }
+        }
+    }
+
+    /// Lets the evidence decide, among the candidates that tied if there are such.
+    pub(super) fn fall_back(
+        &self,
+        ballots: Vec<Ballot>,
+        why: &str,
+        tests: &[Reproduction],
+        tied: Option<&[usize]>,
+    ) -> Result<Verdict> {
+        let RankedSet { mut set, ranking } = self.ranked_by_evidence(tests)?;
+        let mut decision = ranking.winner(&set);
+        let is_tied = |index: &usize| {
+            tied.is_none_or(|tied| tied.iter().any(|other| set.facts[*other].key == set.facts[*index].key))
+        };
+        if let Some(best) =
+            ranking.clusters.iter().map(|cluster| cluster.best).find(is_tied).filter(|best| *best != decision.winner)
+        {
+            let reason = format!("{} has the best evidence of those that tied", set.label(best));
+            decision = Winner { winner: best, stage: Stage::Models, reason };
+        }
+        decision.reason = format!("{why}, so the evidence decided: {}", decision.reason);
+        set.record(Stage::Models, why.to_owned());
+        set.verdict.ballots = ballots;
+        Ok(set.into_verdict(decision))
+    }
+}
+
+impl RankedSet<'_> {
+    /// Patches a token apart can differ in being right, so where tests run, likeness counts only with a shown fix.
+    fn agrees_with_leader(&self, index: usize) -> bool {
+        let (leader, set) = (self.ranking.leader().best, &self.set);
+        let is_alike = || set.facts[leader].footprint.agreement(&set.facts[index].footprint) >= AGREEMENT;
+        index == leader || (set.is_shown_to_fix(leader) || !set.checks(leader).ran) && is_alike()
+    }
+
+    /// The votes of the leader and of the clusters that agree with it.
+    fn backing(&self) -> f64 {
+        let allies = self.ranking.clusters.iter().filter(|cluster| self.agrees_with_leader(cluster.best));
+        allies.map(|cluster| cluster.votes).sum()
+    }
+
+    /// The leader, and the rivals that the evidence has not put clearly behind it.
+    pub(super) fn contenders(&self) -> Vec<usize> {
+        let (leader, clusters) = (self.ranking.leader(), &self.ranking.clusters);
+        let has_majority = self.backing() > clusters.iter().map(|cluster| cluster.votes).sum::<f64>() / 2.0;
+        let rivals = clusters[1..].iter().filter(|rival| {
+            let is_close =
+                !has_majority && !self.agrees_with_leader(rival.best) && leader.score() - rival.score() < WITHIN_REACH;
+            let is_level = rival.test_points == leader.test_points && !self.set.is_excused_by_rival(rival.best);
+            rival.test_points > leader.test_points || is_level && is_close
+        });
+        [leader].into_iter().chain(rivals).take(MOST_CONTENDERS).map(|cluster| cluster.best).collect()
+    }
+}
+
+pub(super) fn decided(mut set: CandidateSet, winner: usize, reason: String) -> Verdict {
+    set.remaining = vec![winner];
+    set.record(Stage::Models, reason.clone());
+    set.into_verdict(Winner { winner, stage: Stage::Models, reason })
+}
+
+/// Whether selection can go on without this model's answer. A provider that is down stops the run, to be resumed.
+pub(super) fn is_abstention(error: &Error) -> bool {
+    matches!(error.model_kind(), Some(ErrorKind::OverBudget | ErrorKind::ContextFull | ErrorKind::NoToolSupport))
+}

@@ -1,0 +1,103 @@
+//! The gateway to every model: it takes a request, keeps it within the budget, stores its cost, and gives the reply.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use offshoot_history::{Actor, Event, Role, Settings};
+use offshoot_model::{Budget, Meter, Model, ModelSpec, Purse, Request, Turn};
+use parking_lot::Mutex;
+
+use super::{Journal, Memos};
+use crate::error::{Error, Result};
+use crate::hash::generator;
+
+/// Kept from the attempts when the selector may need a model.
+const SELECTION_SHARE: f64 = 0.15;
+
+/// The models that the settings name, with their keys found. Nothing has been sent.
+pub struct Connections {
+    coders: Vec<Model>,
+    by_role: BTreeMap<Role, Model>,
+}
+
+impl Connections {
+    /// Fails if a key or a price is missing.
+    pub fn open(settings: &Settings) -> Result<Connections> {
+        let connect = |spec: &ModelSpec| {
+            let model = Model::connect(spec)?;
+            if settings.budget_usd.is_some() && settings.budget_tokens.is_none() && model.price().is_none() {
+                return Err(Error::Usage(format!(
+                    "--budget cannot be kept, because the price of {} is unknown. \
+                     Give it with --price IN,OUT, in dollars per million tokens.",
+                    spec.name
+                )));
+            }
+            Ok(model)
+        };
+        let by_role = settings.role_models.iter().map(|(role, spec)| Ok((*role, connect(spec)?)));
+        Ok(Connections {
+            coders: settings.coders.iter().map(connect).collect::<Result<_>>()?,
+            by_role: by_role.collect::<Result<_>>()?,
+        })
+    }
+}
+
+/// A run's models and its budget.
+pub struct Models {
+    /// One limit for every call of the run.
+    pub budget: Budget,
+    connections: Connections,
+    seed: u64,
+    pub(super) journal: Arc<Journal>,
+    pub(super) memos: Arc<Memos>,
+}
+
+impl Models {
+    /// Takes the budget, and what was spent of it, from the journal's tree.
+    pub fn new(connections: Connections, journal: Arc<Journal>, memos: Arc<Memos>, selector_may_call: bool) -> Models {
+        let tree = journal.tree();
+        let held_back = if selector_may_call { SELECTION_SHARE } else { 0.0 };
+        let budget = Budget::new(tree.settings.budget_usd, tree.spent.usd, held_back)
+            .with_token_limit(tree.settings.budget_tokens, tree.spent.unpriced_tokens);
+        let seed = tree.settings.seed;
+        drop(tree);
+        Models { budget, connections, seed, journal, memos }
+    }
+
+    /// The role's model. There is none when choosing among given patches without `-m`.
+    pub fn of_role(&self, role: Role) -> Option<&Model> {
+        self.connections.by_role.get(&role).or(self.connections.coders.first())
+    }
+
+    /// The coder of that name, or the first one if the user has since changed models.
+    pub fn coder(&self, name: &str) -> Result<&Model> {
+        let coders = &self.connections.coders;
+        let found = coders.iter().find(|model| model.spec().name == name).or(coders.first());
+        found.ok_or_else(|| Error::Usage("this run has no model. Name one with -m.".into()))
+    }
+
+    /// Differs between siblings, and is the same whenever the run is repeated with its seed.
+    pub fn request_seed(&self, actor: &Actor, depth: usize) -> u64 {
+        generator(self.seed, &format!("{actor}, step {depth}")).u64(..1 << 31)
+    }
+
+    /// Calls the model within the budget, and charges `actor` for every try.
+    pub fn call(&self, actor: &Actor, model: &Model, request: &Request) -> Result<Turn> {
+        let store_failure = Mutex::new(Ok(()));
+        let keep_failure = |result: Result<()>| {
+            if result.is_err() {
+                *store_failure.lock() = result;
+            }
+        };
+        let meter = Meter {
+            budget: &self.budget,
+            purse: if matches!(actor.role(), Role::Coder | Role::Value) { Purse::Attempts } else { Purse::Selection },
+            on_charge: &|usage| keep_failure(self.journal.record(Event::Charged { actor: actor.clone(), usage })),
+            on_estimate: &|_| {},
+            on_notice: &|notice| keep_failure(self.journal.notice(notice)),
+        };
+        let turn = model.complete(&Request { cache_key: &self.journal.stored.id, ..*request }, &meter);
+        store_failure.into_inner()?;
+        Ok(turn?)
+    }
+}

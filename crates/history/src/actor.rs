@@ -1,0 +1,47 @@
+//! Who makes a model call: an attempt, or a helper such as the tester.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Coder,
+    Tester,
+    Selector,
+    Value,
+}
+
+/// Whose work something is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Actor {
+    /// An index into the tree's attempts.
+    Attempt(usize),
+    /// Any other use of a model. The name is unique to the piece of work, such as "voter 2 of round 1".
+    Helper { role: Role, name: String },
+}
+
+impl Actor {
+    pub fn helper(role: Role, name: impl Into<String>) -> Actor {
+        Actor::Helper { role, name: name.into() }
+    }
+
+    pub fn role(&self) -> Role {
+        match self {
+            Actor::Attempt(_) => Role::Coder,
+            Actor::Helper { role, .. } => *role,
+        }
+    }
+}
+
+impl fmt::Display for Actor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Actor::Attempt(index) => write!(formatter, "attempt {}", index + 1),
+            Actor::Helper { name, .. } => formatter.write_str(name),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The events that a run is made of.
+
+use crate::actor::Actor;
+use crate::checks::{AttemptCrossRun, Checks};
+use crate::moves::{Move, StopReason};
+use crate::settings::Settings;
+use crate::step::{OpeningPrompt, Step};
+use crate::verdict::Verdict;
+use schemars::JsonSchema;
+use std::fmt;
+use std::sync::Arc;
+
+use offshoot_model::Usage;
+use offshoot_sandbox::Checkpoint;
+use serde::{Deserialize, Serialize};
+
+/// Something that happened in a run. The stored events are the run: everything else is derived from them.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The first event, and again whenever the user changes the settings.
+    Configured(Arc<Settings>),
+    /// Patches from outside, to choose among.
+    Given(Vec<GivenPatch>),
+    /// How every coding agent's conversation opens.
+    Briefed(Arc<OpeningPrompt>),
+    /// The strategy's next wave.
+    Planned(Vec<Move>),
+    /// The user asked for these, after which the run chooses again.
+    Retried(Vec<Move>),
+    /// The first waiting move was taken up.
+    Began,
+    /// A tester or selector agent starts work.
+    Consulted {
+        actor: Actor,
+        brief: Arc<OpeningPrompt>,
+        from: Checkpoint,
+    },
+    Stepped {
+        actor: Actor,
+        step: Arc<Step>,
+    },
+    /// A crash of the machine lost the files of the later steps.
+    Rewound {
+        actor: Actor,
+        kept: usize,
+    },
+    Ended {
+        attempt: usize,
+        ending: Ending,
+        left_out: Vec<String>,
+    },
+    Checked {
+        attempt: usize,
+        checks: Checks,
+    },
+    /// Of the attempt's first step that had no value.
+    Valued {
+        attempt: usize,
+        value: Value,
+    },
+    Compared(AttemptCrossRun),
+    /// The selector found every patch so far wrong, and the search goes on.
+    Doubted,
+    /// Recorded as soon as a reply is billed, so that no crash or malformed reply escapes the budget.
+    Charged {
+        actor: Actor,
+        usage: Usage,
+    },
+    /// Something that the user should know.
+    Noticed(String),
+    Stopped(StopReason),
+    Chosen(Arc<Verdict>),
+    /// What is being done right now. It is for display, and is not stored.
+    Doing {
+        actor: Option<Actor>,
+        action: String,
+    },
+}
+
+/// A patch that was handed to `select`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GivenPatch {
+    pub label: String,
+    pub patch: String,
+    /// Why it cannot be used, if that was known on reading it.
+    pub fault: Option<String>,
+    /// Tests that its source reports it to break.
+    #[serde(default)]
+    pub regressions: Vec<String>,
+}
+
+/// What the value agent made of a step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Value {
+    /// From -100 to 100. `None` for a duplicate, which is neither scored nor expanded.
+    pub reward: Option<f64>,
+    pub explanation: String,
+    /// Advice for another branch from the same parent.
+    pub feedback: String,
+    /// As opposed to by rule.
+    pub by_model: bool,
+}
+
+/// Why an attempt stopped. Every ending keeps the patch so far.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Done,
+    /// Tree search may take it further.
+    Paused,
+    /// Tree search found that it repeats another path.
+    Duplicate,
+    StepLimit,
+    Budget,
+    ContextFull,
+    Looping,
+    NoToolCalls,
+    MalformedCalls,
+    /// The direct coder had nothing to show the model.
+    NoCodeFound,
+    /// The direct coder rejected every reply.
+    NoUsableCode,
+    Failed(String),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Ending::Done => "done",
+            Ending::Paused => "paused",
+            Ending::Duplicate => "repeats another path",
+            Ending::StepLimit => "reached the step limit",
+            Ending::Budget => "ran out of budget",
+            Ending::ContextFull => "does not fit the model's context",
+            Ending::Looping => "kept repeating itself",
+            Ending::NoToolCalls => "kept replying with no tool call",
+            Ending::MalformedCalls => "kept making malformed tool calls",
+            Ending::NoCodeFound => "found no code that fits; name the file or function in the issue",
+            Ending::NoUsableCode => "kept replying with no usable change",
+            Ending::Failed(cause) => return write!(formatter, "failed: {cause}"),
+        })
+    }
+}

@@ -1,0 +1,28 @@
+//! What a run stores. It calls no model and runs no command.
+//!
+//! A run is an append-only list of [`Event`]s, kept in the [`store`]. Applying them in order gives the [`Tree`]: the
+//! [`Settings`], each [`Attempt`] with its steps and [`Checks`], and at last the [`Verdict`].
+//!
+//! The serde names of these types are the store's format. A new field needs a default, so that older runs still open.
+
+mod actor;
+mod checks;
+mod event;
+mod moves;
+pub mod path;
+mod settings;
+mod step;
+pub mod store;
+pub mod text;
+pub mod tool_calls;
+mod tree;
+mod verdict;
+
+pub use actor::{Actor, Role};
+pub use checks::{AttemptCrossRun, Author, Checks, Matrix, Reproduction, ReproductionFile, Row, TestOutcome};
+pub use event::{Ending, Event, GivenPatch, Value};
+pub use moves::{BranchPoint, Expansion, Move, Start, StopReason, Uct};
+pub use settings::{CoderKind, MAX_ATTEMPTS, MAX_ISSUE_BYTES, MctsSettings, Settings, Tests};
+pub use step::{EditedFile, OpeningPrompt, Splice, Step, StepOutline, Undo, UndoChange};
+pub use tree::{Attempt, Dangling, HelperConversation, Node, Spent, Tree, ValuedTree};
+pub use verdict::{Assessment, Ballot, Choice, Coverage, CrossRun, Dropped, Stage, StageRecord, Verdict, Verified};

@@ -1,0 +1,121 @@
+//! What a strategy decides: the moves of a wave, or a reason to stop.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::step::StepOutline;
+
+/// Where a branch leaves its parent: it keeps the first `kept` steps and redoes the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BranchPoint {
+    /// An index into the tree's attempts.
+    pub attempt: usize,
+    pub kept: usize,
+}
+
+/// As people write it for `retry --from`: both numbers from 1, naming the step that is redone.
+impl fmt::Display for BranchPoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.attempt + 1, self.kept + 1)
+    }
+}
+
+impl FromStr for BranchPoint {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<BranchPoint, Self::Err> {
+        let index = |number: &str| number.trim().parse::<usize>().ok()?.checked_sub(1);
+        let read = |(attempt, step)| Some(BranchPoint { attempt: index(attempt)?, kept: index(step)? });
+        text.split_once(':').and_then(read).ok_or("write an attempt and a step, both from 1, such as 2:7")
+    }
+}
+
+/// How an attempt begins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    /// `None` starts from the root.
+    pub from: Option<BranchPoint>,
+    pub model: String,
+    /// Said to the model after the inherited steps.
+    pub note: Option<String>,
+    /// The note holds advice from the user, which earlier attempts did not have.
+    pub hinted: bool,
+}
+
+/// One piece of work. Without an expansion to bound it, an attempt goes on to its end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Move {
+    Start { start: Start, expansion: Option<Expansion> },
+    Continue { attempt: usize, expansion: Expansion },
+}
+
+impl From<Start> for Move {
+    fn from(start: Start) -> Move {
+        Move::Start { start, expansion: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Attempts,
+    Budget,
+    Accepted,
+    Agreement,
+    Iterations,
+    Exhausted,
+    /// The patches were given, so nothing was attempted.
+    Given,
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            StopReason::Attempts => "every attempt was made",
+            StopReason::Budget => "the budget was spent",
+            StopReason::Accepted => "a patch passed --accept with no regression",
+            StopReason::Agreement => "independent attempts agreed",
+            StopReason::Iterations => "the search reached its limit of iterations",
+            StopReason::Exhausted => "the search had nothing left to expand",
+            StopReason::Given => "the patches were given",
+        })
+    }
+}
+
+/// How far one expansion goes before its steps are valued.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expansion {
+    /// The depth of the node that is expanded, and the score that chose it.
+    pub depth: usize,
+    pub score: Uct,
+    /// It pauses after this many steps, or after the first that edits the source.
+    pub most_steps: usize,
+}
+
+impl Expansion {
+    /// Whether `path` has gone as far as this expansion allows.
+    pub fn is_complete(&self, path: &[Arc<StepOutline>]) -> bool {
+        let taken = path.get(self.depth..).unwrap_or_default();
+        taken.len() >= self.most_steps || taken.last().is_some_and(|step| step.edits_source())
+    }
+}
+
+/// The four terms of a node's score. The penalty is subtracted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Uct {
+    pub value: f64,
+    pub exploration: f64,
+    pub early_depth_bonus: f64,
+    pub depth_penalty: f64,
+}
+
+impl Uct {
+    pub fn total(&self) -> f64 {
+        self.value + self.exploration + self.early_depth_bonus - self.depth_penalty
+    }
+}

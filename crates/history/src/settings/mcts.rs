@@ -1,0 +1,49 @@
+//! The settings of tree search.
+
+use serde::{Deserialize, Serialize};
+
+/// The defaults are the paper's numbers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MctsSettings {
+    /// Turns off every saving, which gives the paper's method.
+    pub paper: bool,
+    pub children: usize,
+    /// The most steps in the tree, not counting a first path that is run to its end.
+    pub iterations: usize,
+    pub exploration: f64,
+    pub early_depth_bonus: f64,
+    pub early_depth_decay: f64,
+    pub depth_penalty: f64,
+    /// A path is given up after `abandon_after` rewards in a row below `abandon_below`.
+    pub abandon_after: usize,
+    pub abandon_below: f64,
+    pub debaters: usize,
+    pub debate_rounds: usize,
+}
+
+impl Default for MctsSettings {
+    fn default() -> Self {
+        MctsSettings {
+            paper: false,
+            children: 3,
+            iterations: 100,
+            exploration: 1.0,
+            early_depth_bonus: 200.0,
+            early_depth_decay: 0.8,
+            depth_penalty: 0.8,
+            abandon_after: 3,
+            abandon_below: 0.0,
+            debaters: 5,
+            debate_rounds: 3,
+        }
+    }
+}
+
+impl MctsSettings {
+    pub(crate) fn is_valid(&self) -> bool {
+        let counts = [self.children, self.iterations, self.abandon_after, self.debaters, self.debate_rounds];
+        let weights = [self.exploration, self.early_depth_bonus, self.early_depth_decay, self.depth_penalty];
+        !counts.contains(&0) && weights.iter().chain([&self.abandon_below]).all(|weight| weight.is_finite())
+    }
+}

@@ -1,0 +1,141 @@
+//! Everything that the user decided about a run. It is stored with the run, so it never holds a key.
+
+mod mcts;
+
+pub use mcts::MctsSettings;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use offshoot_model::ModelSpec;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::actor::Role;
+
+/// Far above any real issue: SWE-bench's longest is about 60 kB.
+pub const MAX_ISSUE_BYTES: usize = 1 << 20;
+pub const MAX_ATTEMPTS: usize = 1000;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub repository: PathBuf,
+    pub issue: String,
+    /// The patches are given, so no attempt is ever made.
+    pub only_chooses: bool,
+    /// Attempts from the root take these in rotation. Empty when choosing among given patches without a model.
+    pub coders: Vec<ModelSpec>,
+    /// Roles that do not use the first coder's model.
+    pub role_models: BTreeMap<Role, ModelSpec>,
+    /// `None` is the agent, unless the model has no tools.
+    pub coder: Option<CoderKind>,
+    /// The name of the rule for where each attempt starts.
+    pub strategy: String,
+    pub mcts: MctsSettings,
+    /// The name of the rule for choosing a patch.
+    pub selector: String,
+    pub attempts: usize,
+    pub jobs: usize,
+    pub max_steps: usize,
+    pub budget_usd: Option<f64>,
+    /// The most tokens that models with no price may use.
+    pub budget_tokens: Option<u64>,
+    pub seed: u64,
+    pub tests: Tests,
+    /// For one run of the test command or the acceptance command.
+    pub test_timeout_seconds: u64,
+    pub accept: Option<String>,
+    pub sandbox: offshoot_sandbox::Options,
+    /// For a command whose caller names no limit.
+    pub command_timeout_seconds: u64,
+    pub read_agents_md: bool,
+    /// Replacements for prompt templates, by name.
+    pub prompts: BTreeMap<String, String>,
+    /// The command of each MCP server, by name. Never stored: it may hold a token, and a run that was copied from
+    /// elsewhere must not start programs on this machine.
+    #[serde(skip)]
+    pub mcp_servers: BTreeMap<String, String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            repository: PathBuf::new(),
+            issue: String::new(),
+            only_chooses: false,
+            coders: Vec::new(),
+            role_models: BTreeMap::new(),
+            coder: None,
+            strategy: "auto".into(),
+            mcts: MctsSettings::default(),
+            selector: "auto".into(),
+            attempts: 5,
+            jobs: 4,
+            max_steps: 150,
+            budget_usd: None,
+            budget_tokens: None,
+            seed: 0,
+            tests: Tests::Detect,
+            test_timeout_seconds: 600,
+            accept: None,
+            sandbox: offshoot_sandbox::Options::default(),
+            command_timeout_seconds: 120,
+            read_agents_md: true,
+            prompts: BTreeMap::new(),
+            mcp_servers: BTreeMap::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn has_model(&self) -> bool {
+        !(self.coders.is_empty() && self.role_models.is_empty())
+    }
+
+    pub fn coder_names(&self) -> Vec<&str> {
+        self.coders.iter().map(|spec| spec.name.as_str()).collect()
+    }
+
+    /// Says what is wrong with the values, and how to correct it.
+    pub fn validate(&self) -> Result<(), String> {
+        if self.issue.len() > MAX_ISSUE_BYTES {
+            return Err("the issue is longer than the limit of 1 MiB. Cut it down to what matters.".into());
+        }
+        if !(1..=MAX_ATTEMPTS).contains(&self.attempts) {
+            return Err(format!("the number of attempts must be from 1 to {MAX_ATTEMPTS}. Change -n."));
+        }
+        if self.jobs == 0 || self.max_steps == 0 {
+            return Err("--jobs and --max-steps must be at least 1.".into());
+        }
+        if !self.mcts.is_valid() {
+            return Err("the counts of tree search must be at least 1, and its weights must be numbers.".into());
+        }
+        if self.budget_usd.is_some_and(|budget| !(budget.is_finite() && budget > 0.0)) {
+            return Err("--budget must be an amount of dollars above zero, such as 2.50.".into());
+        }
+        if matches!(&self.tests, Tests::Command(command) if command.trim().is_empty()) {
+            return Err("--test is empty. Give a command, or use --no-test.".into());
+        }
+        if self.accept.as_ref().is_some_and(|command| command.trim().is_empty()) {
+            return Err("--accept is empty, so every patch would pass it. Give a command, or leave it out.".into());
+        }
+        Ok(())
+    }
+}
+
+/// Which command finds regressions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tests {
+    Detect,
+    Command(String),
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum CoderKind {
+    Agent,
+    Direct,
+}

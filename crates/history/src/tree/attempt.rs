@@ -1,0 +1,65 @@
+//! One attempt at the issue: a path of steps from the root, and what came of it.
+
+use crate::checks::{Checks, Reproduction};
+use crate::event::Ending;
+use crate::moves::{Expansion, Start};
+use crate::path;
+use crate::step::StepOutline;
+use std::sync::Arc;
+
+use offshoot_model::Usage;
+
+/// A path from the root.
+#[derive(Clone, Default)]
+pub struct Attempt {
+    pub start: Start,
+    /// The whole path, inherited steps included.
+    pub steps: Vec<Arc<StepOutline>>,
+    /// Where tree search wants it to pause.
+    pub expansion: Option<Expansion>,
+    /// `None` while it runs, or if the run was cut short.
+    pub ending: Option<Ending>,
+    /// Build products and oversized files that were kept out of the patch.
+    pub left_out: Vec<String>,
+    pub checks: Option<Checks>,
+    /// What its own calls were billed, failed ones included.
+    pub usage: Usage,
+}
+
+impl Attempt {
+    /// How many steps came from the parent.
+    pub fn inherited(&self) -> usize {
+        self.start.from.map_or(0, |from| from.kept)
+    }
+
+    pub fn own_steps(&self) -> &[Arc<StepOutline>] {
+        self.steps.get(self.inherited()..).unwrap_or_default()
+    }
+
+    pub fn patch(&self) -> Option<String> {
+        path::patch(&self.steps)
+    }
+
+    pub fn has_patch(&self) -> bool {
+        !path::diffs(&self.steps).is_empty()
+    }
+
+    /// Whether it came to an end of its own, as opposed to being left off by tree search.
+    pub fn is_finished(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| !matches!(ending, Ending::Paused | Ending::Duplicate))
+    }
+
+    /// What the model said of its work when it ended the task.
+    pub fn summary(&self) -> Option<&str> {
+        self.steps.last()?.conclusion.as_ref()?.get("summary")?.as_str()
+    }
+
+    pub fn reproduction(&self) -> Option<&Reproduction> {
+        self.steps.last()?.reproduction.as_ref()
+    }
+
+    /// Whether it made a patch that no check has faulted.
+    pub fn is_sound(&self) -> bool {
+        self.has_patch() && self.checks.as_ref().is_none_or(Checks::passed)
+    }
+}

@@ -1,0 +1,209 @@
+//! The state of a run, as the fold of its events.
+
+mod attempt;
+mod valued;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+pub use attempt::Attempt;
+use offshoot_model::Usage;
+use offshoot_sandbox::Checkpoint;
+pub use valued::{Node, ValuedTree};
+
+use crate::actor::{Actor, Role};
+use crate::checks::AttemptCrossRun;
+use crate::event::{Ending, Event, GivenPatch};
+use crate::moves::{Move, StopReason};
+use crate::path;
+use crate::settings::Settings;
+use crate::step::{OpeningPrompt, StepOutline};
+use crate::verdict::Verdict;
+
+/// The state of a run. It holds each step in outline, so its size does not grow with the models' output.
+#[derive(Clone, Default)]
+pub struct Tree {
+    pub settings: Arc<Settings>,
+    pub given: Vec<GivenPatch>,
+    pub opening_prompt: Option<Arc<OpeningPrompt>>,
+    /// In order of starting.
+    pub attempts: Vec<Attempt>,
+    pub helpers: BTreeMap<Actor, HelperConversation>,
+    /// Only the root, unless the strategy is tree search.
+    pub valued: ValuedTree,
+    /// The latest, under the strategy `auto`.
+    pub cross_run: AttemptCrossRun,
+    /// A model selector found the patches of this many first attempts wrong.
+    pub doubted: usize,
+    /// Moves of the current wave that have not begun.
+    pub waiting: VecDeque<Move>,
+    pub waves: usize,
+    /// The user has taken over from the strategy.
+    pub retried: bool,
+    pub usage_by_role: BTreeMap<Role, Usage>,
+    /// What counts against the budget so far.
+    pub spent: Spent,
+    pub notices: Vec<String>,
+    pub stop: Option<StopReason>,
+    pub verdict: Option<Arc<Verdict>>,
+}
+
+/// What a run has used of its limits.
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    /// The charges that have a price.
+    pub usd: f64,
+    /// The tokens of those that have none.
+    pub unpriced_tokens: u64,
+}
+
+/// The conversation of a tester or selector agent.
+#[derive(Clone)]
+pub struct HelperConversation {
+    pub opening_prompt: Arc<OpeningPrompt>,
+    pub from: Checkpoint,
+    pub steps: Vec<Arc<StepOutline>>,
+}
+
+/// An event names something that the events before it did not make.
+#[derive(Debug, thiserror::Error)]
+#[error("an event refers to a step that does not exist")]
+pub struct Dangling;
+
+impl Tree {
+    /// Applies an event that is in no store, as in a simulation.
+    pub fn apply(&mut self, event: &Event) -> Result<(), Dangling> {
+        self.apply_stored(event, 0)
+    }
+
+    /// Applies the event that is stored under `number`.
+    pub fn apply_stored(&mut self, event: &Event, number: i64) -> Result<(), Dangling> {
+        self.fold(event, number).ok_or(Dangling)
+    }
+
+    fn fold(&mut self, event: &Event, number: i64) -> Option<()> {
+        match event {
+            Event::Configured(settings) => self.settings = Arc::clone(settings),
+            Event::Given(patches) => self.given.clone_from(patches),
+            Event::Briefed(brief) => self.opening_prompt = Some(Arc::clone(brief)),
+            Event::Planned(moves) => self.plan(moves),
+            Event::Retried(moves) => {
+                self.retried = true;
+                self.plan(moves);
+            }
+            Event::Began => self.begin()?,
+            Event::Consulted { actor, brief, from } => {
+                let conversation =
+                    HelperConversation { opening_prompt: Arc::clone(brief), from: from.clone(), steps: Vec::new() };
+                self.helpers.insert(actor.clone(), conversation);
+            }
+            Event::Stepped { actor, step } => self.steps_mut(actor)?.push(Arc::new(step.outline(number))),
+            Event::Rewound { actor, kept } => self.steps_mut(actor)?.truncate(*kept),
+            Event::Ended { attempt, ending, left_out } => {
+                let attempt = self.attempts.get_mut(*attempt)?;
+                attempt.ending = Some(ending.clone());
+                attempt.left_out.clone_from(left_out);
+            }
+            Event::Checked { attempt, checks } => self.attempts.get_mut(*attempt)?.checks = Some(checks.clone()),
+            Event::Valued { attempt, value } => {
+                self.valued.add_step(*attempt, value.clone())?;
+                if value.reward.is_none() {
+                    self.attempts[*attempt].ending = Some(Ending::Duplicate);
+                }
+            }
+            Event::Compared(comparison) => self.cross_run = comparison.clone(),
+            Event::Doubted => (self.doubted, self.stop) = (self.attempts.len(), None),
+            Event::Charged { actor, usage } => {
+                *self.usage_by_role.entry(actor.role()).or_default() += *usage;
+                match usage.cost_usd {
+                    Some(usd) => self.spent.usd += usd,
+                    None => self.spent.unpriced_tokens += usage.prompt_tokens() + usage.output_tokens,
+                }
+                if let Actor::Attempt(index) = actor {
+                    self.attempts.get_mut(*index)?.usage += *usage;
+                }
+            }
+            Event::Noticed(notice) => self.notices.push(notice.clone()),
+            Event::Stopped(reason) => {
+                self.waiting.clear();
+                self.stop = Some(*reason);
+            }
+            Event::Chosen(verdict) => self.verdict = Some(Arc::clone(verdict)),
+            Event::Doing { .. } => {}
+        }
+        Some(())
+    }
+
+    fn plan(&mut self, moves: &[Move]) {
+        self.waiting = moves.iter().cloned().collect();
+        self.waves += 1;
+        self.stop = None;
+        self.verdict = None;
+    }
+
+    fn begin(&mut self) -> Option<()> {
+        let index = match self.waiting.pop_front()? {
+            Move::Start { start, expansion } => {
+                let steps = match start.from {
+                    Some(from) => self.attempts.get(from.attempt)?.steps.get(..from.kept)?.to_vec(),
+                    None => Vec::new(),
+                };
+                self.valued.add_attempt(start.from);
+                self.attempts.push(Attempt { start, steps, expansion, ..Attempt::default() });
+                self.attempts.len() - 1
+            }
+            Move::Continue { attempt: index, expansion } => {
+                let attempt = self.attempts.get_mut(index)?;
+                (attempt.expansion, attempt.ending) = (Some(expansion), None);
+                index
+            }
+        };
+        if let Some(expansion) = self.attempts[index].expansion {
+            self.valued.note_selection(index, expansion.score);
+        }
+        Some(())
+    }
+
+    /// The steps of an attempt or a helper.
+    pub fn steps(&self, actor: &Actor) -> &[Arc<StepOutline>] {
+        match actor {
+            Actor::Attempt(index) => self.attempts.get(*index).map_or(&[], |attempt| &attempt.steps),
+            Actor::Helper { .. } => self.helpers.get(actor).map_or(&[], |helper| &helper.steps),
+        }
+    }
+
+    fn steps_mut(&mut self, actor: &Actor) -> Option<&mut Vec<Arc<StepOutline>>> {
+        match actor {
+            Actor::Attempt(index) => Some(&mut self.attempts.get_mut(*index)?.steps),
+            Actor::Helper { .. } => Some(&mut self.helpers.get_mut(actor)?.steps),
+        }
+    }
+
+    /// Everything billed, in every role.
+    pub fn usage(&self) -> Usage {
+        self.usage_by_role.values().copied().sum()
+    }
+
+    /// Whether the strategy was satisfied, and so left attempts unmade.
+    pub fn stopped_early(&self) -> bool {
+        matches!(self.stop, Some(StopReason::Accepted | StopReason::Agreement))
+    }
+
+    /// Whether a call was billed or a step taken, so that starting again would lose something.
+    pub fn holds_work(&self) -> bool {
+        !self.usage_by_role.is_empty() || self.attempts.iter().any(|attempt| !attempt.steps.is_empty())
+    }
+
+    /// The attempt that took the step at `index` of `attempt`'s path: itself, or the ancestor it inherited it from.
+    pub fn author(&self, mut attempt: usize, index: usize) -> usize {
+        while let Some(from) = self.attempts[attempt].start.from.filter(|from| index < from.kept) {
+            attempt = from.attempt;
+        }
+        attempt
+    }
+
+    /// The attempt that made this one's first edit. Attempts with the same family are not independent.
+    pub fn family(&self, attempt: usize) -> usize {
+        path::first_edit(&self.attempts[attempt].steps).map_or(attempt, |index| self.author(attempt, index))
+    }
+}
