@@ -38,12 +38,7 @@ pub(crate) fn next_tick() -> i128 {
 
 /// The clock that file times come from. It moves in ticks of some milliseconds.
 pub(crate) fn coarse_now() -> i128 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    #[allow(unsafe_code)]
-    // SAFETY: the call only fills in `time`.
-    unsafe {
-        libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut time)
-    };
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
     nanoseconds(time.tv_sec, time.tv_nsec)
 }
 

@@ -1,10 +1,10 @@
-//! The environment that commands get: an allow-list, so that no key reaches them.
+//! Takes the options, and gives the variables that commands get: an allow-list, so that no key reaches them.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crate::backend::Purpose;
 use crate::error::Result;
+use crate::options::Purpose;
 use crate::{Options, SandboxError};
 
 pub(crate) type Environment = BTreeMap<String, OsString>;

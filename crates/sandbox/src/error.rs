@@ -6,6 +6,7 @@ use std::path::Path;
 
 pub(crate) type Result<T, E = SandboxError> = std::result::Result<T, E>;
 
+/// Who has to act on an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ErrorKind {
     /// The options, the repository or the machine need changing; trying again will not help.
@@ -16,6 +17,7 @@ pub enum ErrorKind {
     Lost,
 }
 
+/// An error whose message gives the cause and, where there is one, the remedy.
 #[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{message}")]
 pub struct SandboxError {
@@ -24,6 +26,7 @@ pub struct SandboxError {
 }
 
 impl SandboxError {
+    /// Who has to act on it.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

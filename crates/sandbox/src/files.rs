@@ -1,4 +1,4 @@
-//! Small file operations that several modules share.
+//! Reads, writes, copies and removes files, without following links or blocking where that could do harm.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Seek, Write};
@@ -6,14 +6,32 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use offshoot_patch::MAX_FILE_BYTES;
 use rustix::fs::SeekFrom;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::backend::Found;
-use crate::changes::MAX_FILE_BYTES;
 use crate::error::{Context, Result};
 use crate::{Blob, clock};
+
+/// What is at a path.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Found {
+    /// Nothing, or nothing that git would store, such as a directory.
+    Nothing,
+    Blob(Blob),
+    /// Larger than [`MAX_FILE_BYTES`].
+    TooLarge,
+}
+
+impl Found {
+    pub fn into_blob(self) -> Option<Blob> {
+        match self {
+            Self::Blob(blob) => Some(blob),
+            Self::Nothing | Self::TooLarge => None,
+        }
+    }
+}
 
 pub(crate) fn short_hash(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..16].to_owned()

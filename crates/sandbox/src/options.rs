@@ -1,6 +1,5 @@
 //! What the user may choose about the sandbox. Stored with the run, so it holds names and never secret values.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -8,12 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::SandboxError;
 
+/// The user's choices about the sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Options {
     /// `None` means `docker` if there is an image, else `overlay`.
     pub backend: Option<Backend>,
+    /// The container image to run commands in.
     pub image: Option<String>,
+    /// Whether attempts may use the machine's network.
     pub network: bool,
     /// Host paths that commands may see as well. Writes to them stay in the sandbox.
     pub expose: Vec<PathBuf>,
@@ -31,10 +33,12 @@ pub struct Options {
     pub workdir: Option<PathBuf>,
     /// Real paths that commands must not see, wherever they are.
     pub hidden: Vec<PathBuf>,
+    /// What one sandbox may use.
     pub limits: Limits,
 }
 
 impl Options {
+    /// The backend that was named, or else the default.
     pub fn chosen_backend(&self) -> Backend {
         self.backend.unwrap_or(if self.image.is_some() { Backend::Docker } else { Backend::Overlay })
     }
@@ -71,11 +75,16 @@ impl Default for Limits {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How attempts are kept apart from the machine and from one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Backend {
+    /// Linux namespaces and overlayfs.
     Overlay,
+    /// A container for each sandbox.
     Docker,
+    /// Not at all: commands run in the checkout, which is put back afterwards.
     None,
 }
 
@@ -90,12 +99,10 @@ impl FromStr for Backend {
     }
 }
 
-impl fmt::Display for Backend {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Overlay => "overlay",
-            Self::Docker => "docker",
-            Self::None => "none",
-        })
-    }
+/// What a sandbox is started for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Prepares what lies below every attempt. It has network.
+    Setup,
+    Attempt,
 }

@@ -1,20 +1,24 @@
-//! A command's result, and the bounded buffer that collects it.
+//! Collects a command's output, of any length, into a bounded result.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+/// What a command printed, and how it ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     /// Stdout and stderr together. If they were too long: the head, a note of what was dropped, and the tail.
     pub text: Vec<u8>,
+    /// How it ended.
     pub exit: Exit,
 }
 
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     /// The shell's status, or 128 plus the signal that killed it.
     Code(i32),
+    /// It was killed at its time limit.
     TimedOut,
 }
 

@@ -1,6 +1,7 @@
 //! Runs a program on the host, such as git or the container engine, to its end.
 
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 /// What the program printed, or else its complaint.
 pub(crate) fn output(command: &mut Command) -> Result<Vec<u8>, String> {
@@ -15,4 +16,13 @@ pub(crate) fn text(command: &mut Command) -> Result<String, String> {
 
 pub(crate) fn trimmed(printed: &[u8]) -> String {
     String::from_utf8_lossy(printed).trim().to_owned()
+}
+
+/// A command that has none of the user's git settings, and never works in a repository that merely encloses `directory`.
+pub(crate) fn without_git_settings(name: &str, directory: &Path) -> Command {
+    let mut command = Command::new(name);
+    command.current_dir(directory).stdin(Stdio::null()).env_clear();
+    command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("GIT_CONFIG_NOSYSTEM", "1");
+    command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
+    command
 }

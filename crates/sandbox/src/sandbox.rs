@@ -1,4 +1,4 @@
-//! One attempt's sandbox, whatever the backend.
+//! One attempt's sandbox, whatever the backend. It takes commands and edits, and gives output, checkpoints and changes.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Background, Instance, State};
+use crate::backend::{Instance, State};
 use crate::changes::Tracker;
+use crate::command_server::{Background, FileError, Request};
 use crate::error::Result;
 use crate::{Change, Changes, Exit, Output, SandboxError, bytecode, files, names};
 
@@ -32,31 +33,13 @@ pub struct Sandbox {
     pub(crate) prepared: State,
     pub(crate) background_dir: PathBuf,
     /// Notes for the next command's output.
-    pub(crate) unsaid: Vec<String>,
-    pub(crate) touched: Touched,
-}
-
-/// The backend names a touched path once, and two jobs need it.
-#[derive(Default)]
-pub(crate) struct Touched {
-    /// Whether commands, here or before the checkpoint, may have touched more.
-    is_behind: bool,
-    for_patch: Vec<PathBuf>,
-    for_bytecode: Vec<PathBuf>,
-}
-
-impl Touched {
-    pub fn at(checkpoint: &State) -> Self {
-        Self { is_behind: checkpoint.is_some(), ..Self::default() }
-    }
-
-    fn catch_up(&mut self, instance: &mut dyn Instance) -> Result<()> {
-        let paths = instance.touched()?;
-        self.for_bytecode.extend(paths.iter().filter(|path| bytecode::is_concerned(path)).cloned());
-        self.for_patch.extend(paths);
-        self.is_behind = false;
-        Ok(())
-    }
+    pub(crate) pending_notes: Vec<String>,
+    /// Paths that were touched and that the tracker has not seen yet.
+    pub(crate) touched: Vec<String>,
+    /// Python sources that were touched since the last command.
+    pub(crate) edited_sources: Vec<String>,
+    /// Whether the backend may know of more touched paths.
+    pub(crate) is_behind: bool,
 }
 
 impl Sandbox {
@@ -65,40 +48,52 @@ impl Sandbox {
         self.run_bounded(command, timeout, MAX_OUTPUT_BYTES)
     }
 
+    /// The same, keeping at most `max_output` bytes.
     pub fn run_bounded(&mut self, command: &str, timeout: Duration, max_output: usize) -> Result<Output> {
         if command.contains('\0') {
             let mut output = Output { text: Vec::new(), exit: Exit::Code(2) };
             output.note("not run: a shell command cannot hold a NUL character");
             return Ok(output);
         }
-        self.remove_doubtful_bytecode()?;
-        self.touched.is_behind = true;
-        let mut output = self.instance.run(command, timeout, max_output)?;
-        self.unsaid.drain(..).for_each(|note| output.note(&note));
+        self.catch_up()?;
+        if !self.edited_sources.is_empty() {
+            self.instance
+                .call::<()>(&Request::RemoveStaleBytecode { paths: std::mem::take(&mut self.edited_sources) })?;
+        }
+        self.is_behind = true;
+        let mut output = self.instance.call(&Request::Run { command: command.to_owned(), timeout, max_output })?;
+        self.instance.annotate(&mut output);
+        self.pending_notes.drain(..).for_each(|note| output.note(&note));
         Ok(output)
     }
 
-    fn remove_doubtful_bytecode(&mut self) -> Result<()> {
-        if self.touched.is_behind {
-            self.touched.catch_up(self.instance.as_mut())?;
+    /// The backend names a touched path once, and two jobs need it.
+    fn catch_up(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_behind) {
+            let paths = self.instance.touched()?;
+            self.edited_sources.extend(paths.iter().filter(|path| bytecode::is_edited_source(path)).cloned());
+            self.touched.extend(paths);
         }
-        let paths = std::mem::take(&mut self.touched.for_bytecode);
-        if paths.is_empty() { Ok(()) } else { self.instance.remove_doubtful_bytecode(&paths) }
+        Ok(())
     }
 
     /// `path` is relative to the root, or absolute inside the sandbox. The inner error is the file's own.
     pub fn read(&mut self, path: &Path) -> Result<io::Result<Vec<u8>>> {
-        self.instance.read(&self.root.join(path))
+        let request = Request::Read { path: names::from_path(&self.root.join(path)) };
+        Ok(self.instance.call::<Result<_, FileError>>(&request)?.map_err(io::Error::from))
     }
 
     /// Makes parents, keeps the file's mode, and writes through links, unless one leads out of the repository.
     pub fn write(&mut self, path: &Path, bytes: &[u8]) -> Result<io::Result<()>> {
-        self.instance.write(&self.root.join(path), bytes)
+        self.is_behind = true;
+        let request = Request::Write { path: names::from_path(&self.root.join(path)), bytes: bytes.to_vec() };
+        Ok(self.instance.call::<Result<_, FileError>>(&request)?.map_err(io::Error::from))
     }
 
+    /// Saves the file system, and the list of commands that still have a process running.
     pub fn checkpoint(&mut self) -> Result<Checkpoint> {
         let state = Some(self.instance.checkpoint()?).filter(|state| *state != self.prepared).flatten();
-        let commands = self.instance.background()?;
+        let commands: Vec<Background> = self.instance.call(&Request::Background)?;
         if commands.is_empty() {
             return Ok(Checkpoint { state, background: None });
         }
@@ -112,8 +107,10 @@ impl Sandbox {
 
     /// The repository against the base. The cost follows what changed since the last call.
     pub fn changes(&mut self) -> Result<Changes> {
-        self.touched.catch_up(self.instance.as_mut())?;
-        self.tracker.update(self.instance.as_mut(), &std::mem::take(&mut self.touched.for_patch))
+        // A background process can write at any time.
+        self.is_behind = true;
+        self.catch_up()?;
+        self.tracker.update(self.instance.as_mut(), std::mem::take(&mut self.touched))
     }
 
     /// Whether git ignores `path`, which is relative to the root, so that no change to it reaches a patch.
@@ -129,7 +126,8 @@ impl Sandbox {
             if !names::is_patchable(&change.path) {
                 return Err(SandboxError::config(format!("{:?} is not a path in the repository", change.path)));
             }
-            self.instance.put(&names::to_path(&change.path), change.after.as_ref())?;
+            self.is_behind = true;
+            self.instance.call::<()>(&Request::Put { path: change.path.clone(), blob: change.after.clone() })?;
         }
         Ok(())
     }
@@ -141,10 +139,11 @@ impl Sandbox {
         for command in commands {
             self.instance.rerun(command)?;
         }
-        let running = self.instance.background()?;
+        let running: Vec<Background> = self.instance.call(&Request::Background)?;
         for lost in commands.iter().filter(|earlier| running.iter().all(|now| now.command != earlier.command)) {
             let start: String = lost.command.trim().lines().next().unwrap_or_default().chars().take(80).collect();
-            self.unsaid.push(format!("what `{start}` started is no longer running; start it again if you need it"));
+            self.pending_notes
+                .push(format!("what `{start}` started is no longer running; start it again if you need it"));
         }
         let after = self.changes()?.files;
         let mut repairs = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! A pinned repository, and the sandboxes forked from it.
+//! Takes a repository and the user's options, pins the repository, and gives sandboxes forked from it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,20 +7,23 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Background, Driver, Found, Purpose, State};
+use crate::backend::{Driver, RunFiles, State};
 use crate::base::Base;
 use crate::changes::{Baseline, Tracker};
+use crate::command_server::Background;
 use crate::docker::Docker;
 use crate::error::Result;
-use crate::none::{self, InPlace};
+use crate::files::Found;
+use crate::in_place::{self, InPlace};
+use crate::options::Purpose;
 use crate::overlay::Overlay;
-use crate::sandbox::Touched;
 use crate::{Backend, Change, Checkpoint, Exit, Options, PatchError, Sandbox, SandboxError, environment, files, patch};
-use crate::{staging, upkeep};
+use crate::{cleanup, task_checkout};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(3600);
 const SETUP_OUTPUT_BYTES: usize = 4000;
 
+/// A repository as it was when a run began, from which sandboxes are forked.
 pub struct Workspace {
     base: Arc<Base>,
     driver: Box<dyn Driver>,
@@ -37,11 +40,6 @@ struct Prepared {
     baseline: Arc<Baseline>,
 }
 
-/// Where in a run's directory this crate keeps its files.
-pub(crate) fn sandbox_directory(run_dir: &Path) -> PathBuf {
-    run_dir.join("sandbox")
-}
-
 impl Workspace {
     /// Pins the base and runs the setup command. Opening the same `run_dir` again gives the same base.
     ///
@@ -53,20 +51,21 @@ impl Workspace {
             return Err(SandboxError::config(format!("--image needs the docker sandbox; drop `--sandbox {backend}`")));
         }
         let home = files::private_directory(home)?;
-        let directory = files::private_directory(&sandbox_directory(run_dir))?;
-        upkeep::forget_size(&directory)?;
-        let (checkout_lock, recovery) = none::recover(repository, &home)?;
-        let staged = staging::stage(repository, &directory, options)?;
+        let directory = files::private_directory(&cleanup::sandbox_directory(run_dir))?;
+        cleanup::forget_size(&directory)?;
+        let (checkout_lock, recovery) = in_place::recover(repository, &home)?;
+        let staged = task_checkout::make(repository, &directory, options)?;
         let base = Arc::new(match &staged {
             Some(staged) => staged.pin(&directory, options)?,
             None => Base::open(repository, &home, &directory, options)?,
         });
         drop(checkout_lock);
         let image_has_files = staged.is_some_and(|staged| staged.is_as_in_image);
+        let run = RunFiles { base: base.clone(), home, directory: directory.clone(), options: options.clone() };
         let driver: Box<dyn Driver> = match backend {
-            Backend::Overlay => Box::new(Overlay::open(base.clone(), &home, &directory, options)),
-            Backend::Docker => Box::new(Docker::open(base.clone(), image_has_files, &home, &directory, options)?),
-            Backend::None => Box::new(InPlace::open(base.clone(), &home, &directory, options)),
+            Backend::Overlay => Box::new(Overlay::open(run)),
+            Backend::Docker => Box::new(Docker::open(run, image_has_files)?),
+            Backend::None => Box::new(InPlace::open(run)),
         };
         let mut workspace = Workspace { base, driver, directory, prepared: Prepared::default(), recovery };
         workspace.prepared = workspace.prepare(options)?;
@@ -75,7 +74,7 @@ impl Workspace {
 
     /// The repository's path as commands see it.
     pub fn root(&self) -> &Path {
-        self.driver.root()
+        self.base.repository()
     }
 
     /// A pristine copy of the base that the host may read, and must not write.
@@ -138,8 +137,10 @@ impl Workspace {
             root: self.root().to_owned(),
             prepared: self.prepared.state.clone(),
             background_dir: self.directory.join("background"),
-            unsaid: Vec::new(),
-            touched: Touched::at(from),
+            pending_notes: Vec::new(),
+            touched: Vec::new(),
+            edited_sources: Vec::new(),
+            is_behind: from.is_some(),
         })
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
 
-use crate::backend::Found;
+use crate::files::Found;
 use crate::{files, names};
 
 pub(crate) const IGNORE_FILE: &str = ".gitignore";

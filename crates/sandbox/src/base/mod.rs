@@ -1,4 +1,4 @@
-//! The repository as it was when the run began: a pinned copy, and what is known about each path in it.
+//! Takes a checkout, and gives the base: a pinned copy of it as the run began, and what is known about each path.
 
 mod git;
 mod ignores;
@@ -16,8 +16,8 @@ pub(crate) use ignores::{IGNORE_FILE, Ignores, rules_in};
 use manifest::{Kind, Manifest};
 pub(crate) use store::{Sizes, claimed_base, is_release_marker, release, remove_unused_bases};
 
-use crate::backend::Found;
 use crate::error::{Context, Result};
+use crate::files::Found;
 use crate::{Options, files, names};
 
 pub(crate) struct Base {
@@ -37,8 +37,9 @@ impl Base {
             None => store::pin(&repository_root(repository)?, home, directory, options)?,
         };
         let tree = store::tree(&claim.base);
+        let fingerprints = files::load(&directory.join(store::FINGERPRINTS)).unwrap_or_default();
         let ignores = Ignores::new(&tree, manifest.excludes.clone());
-        Ok(Base { repository: claim.repository, tree, manifest, ignores, fingerprints: claim.fingerprints })
+        Ok(Base { repository: claim.repository, tree, manifest, ignores, fingerprints })
     }
 
     /// The real path of the user's checkout.

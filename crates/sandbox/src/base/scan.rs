@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -218,12 +217,19 @@ pub(super) fn measure(directory: &Path) -> Measure {
         secrets: [a.secrets, b.secrets].concat(),
     };
     let measure_child = |(name, metadata): (String, Metadata)| {
-        let mut hasher = DefaultHasher::new();
-        (&name, metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec()).hash(&mut hasher);
         let path = || directory.join(names::to_path(&name));
         let secrets = Vec::from_iter((!metadata.is_dir() && secrets::is_secret_file(&name)).then(path));
-        let own = Measure { cost: ENTRY_COST + metadata.blocks() * 512, fingerprint: hasher.finish(), secrets };
+        let own =
+            Measure { cost: ENTRY_COST + metadata.blocks() * 512, fingerprint: version_of(&name, &metadata), secrets };
         if metadata.is_dir() { add(own, measure(&path())) } else { own }
     };
     children(directory).unwrap_or_default().into_par_iter().map(measure_child).reduce(Measure::default, add)
+}
+
+/// A number that changes when the file does, and is the same in every release.
+fn version_of(name: &str, metadata: &Metadata) -> u64 {
+    let numbers = [metadata.ino(), metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64];
+    let hash =
+        blake3::Hasher::new().update(numbers.map(u64::to_le_bytes).as_flattened()).update(name.as_bytes()).finalize();
+    u64::from_le_bytes(hash.as_bytes().first_chunk().copied().unwrap_or_default())
 }

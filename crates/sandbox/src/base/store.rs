@@ -7,6 +7,7 @@
 //! HOME/bases/REPOSITORY/BASE/manifest written last
 //! HOME/bases/REPOSITORY/BASE/users/*  each names a run's directory
 //! RUN/sandbox/base                    the run's claim
+//! RUN/sandbox/fingerprints            what its live directories held when it began
 //! ```
 
 use std::fs::File;
@@ -18,15 +19,16 @@ use super::manifest::{Kind, Manifest};
 use super::pin::{self, Earlier};
 use super::scan::Scanner;
 use crate::error::{Context, Result};
-use crate::{Options, SandboxError, clock, files, space};
+use crate::{Options, SandboxError, clock, disk_space, files};
 
+pub(super) const FINGERPRINTS: &str = "fingerprints";
 const RELEASED: &str = "released";
 
+/// Earlier releases wrote more fields after these, which reading passes over.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Claim {
     pub repository: PathBuf,
     pub base: PathBuf,
-    pub fingerprints: Vec<u64>,
 }
 
 /// The disk space that a base takes alone, and what it added to the one before it.
@@ -85,20 +87,20 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
         return Err(SandboxError::config("OFFSHOOT_HOME is the repository itself; point it at a directory of its own"));
     }
     let run_dir = directory.parent().filter(|run_dir| *run_dir != root).unwrap_or(directory);
-    let shelf =
+    let bases =
         files::private_directory(&home.join("bases").join(files::short_hash(root.as_os_str().as_encoded_bytes())))?;
-    let lock = lock_file(&shelf)?;
-    lock.lock().at("lock", &shelf)?;
+    let lock = lock_file(&bases)?;
+    lock.lock().at("lock", &bases)?;
     let started = clock::coarse_now();
     let (mut manifest, fingerprints) = Scanner::new(root, [home, run_dir], options).scan()?;
-    let base = match latest(&shelf) {
+    let base = match latest(&bases) {
         Some((base, saved)) if manifest.is_saved_as(&saved) && pin::is_complete(&tree(&base), &manifest) => base,
         latest => {
             let earlier =
                 latest.map(|(base, saved)| Earlier { tree: tree(&base), changed: manifest.changed_since(&saved) });
             let earlier = earlier.as_ref();
             let name = files::unique_name();
-            let base = shelf.join(&name);
+            let base = bases.join(&name);
             let sizes =
                 Sizes { whole: pin::bytes_needed(&manifest, None), added: pin::bytes_needed(&manifest, earlier) };
             check_room(home, sizes.added)?;
@@ -106,19 +108,22 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
             distrust_fresh_files(&mut manifest, started);
             files::save(&base.join("sizes"), &sizes)?;
             files::save(&base.join("manifest"), &manifest)?;
-            files::save(&shelf.join("latest"), &name)?;
+            files::save(&bases.join("latest"), &name)?;
             base
         }
     };
     files::save(&base.join("users").join(files::unique_name()), &directory)?;
-    let claim = Claim { repository: root.to_owned(), base, fingerprints };
+    let claim = Claim { repository: root.to_owned(), base };
+    if !fingerprints.is_empty() {
+        files::save(&directory.join(FINGERPRINTS), &fingerprints)?;
+    }
     files::save(&claim_file(directory), &claim)?;
     Ok((claim, manifest))
 }
 
 /// Finding out by filling the disk would be slow, and would break whatever else is writing to it.
 fn check_room(home: &Path, needed: u64) -> Result<()> {
-    match space::free_bytes(home) {
+    match disk_space::free_bytes(home) {
         free if free >= needed => Ok(()),
         free => Err(SandboxError::config(format!(
             "a copy of the repository needs {} MB, and only {} MB are free in {}; free some space (`offshoot gc`), \
@@ -142,14 +147,14 @@ fn distrust_fresh_files(manifest: &mut Manifest, started: i128) {
 }
 
 /// The newest base, and its manifest as it was saved.
-fn latest(shelf: &Path) -> Option<(PathBuf, Vec<u8>)> {
-    let base = shelf.join(files::load::<String>(&shelf.join("latest"))?);
+fn latest(bases: &Path) -> Option<(PathBuf, Vec<u8>)> {
+    let base = bases.join(files::load::<String>(&bases.join("latest"))?);
     std::fs::read(base.join("manifest")).ok().map(|saved| (base, saved))
 }
 
 /// Locked while a repository's bases are added to or removed. The kernel releases it if we die.
-fn lock_file(shelf: &Path) -> Result<File> {
-    let path = shelf.join("lock");
+fn lock_file(bases: &Path) -> Result<File> {
+    let path = bases.join("lock");
     File::create(&path).at("create", &path)
 }
 
@@ -159,20 +164,20 @@ pub(crate) fn release(directory: &Path) -> Result<u64> {
     let marker = released_file(directory);
     File::create(&marker).at("create", &marker)?;
     let paths = [claim_file(directory)].into_iter().chain(files::list(directory).filter(|path| *path != marker));
-    space::reclaim_all(paths)
+    disk_space::reclaim_all(paths)
 }
 
 /// Removes the pinned bases that no run claims. Safe while other runs start or work.
 pub(crate) fn remove_unused_bases(home: &Path) -> Result<u64> {
     let Ok(home) = home.canonicalize() else { return Ok(0) };
     let mut freed = 0;
-    for shelf in files::list(&home.join("bases")).filter(|path| path.is_dir()) {
-        let lock = lock_file(&shelf)?;
+    for bases in files::list(&home.join("bases")).filter(|path| path.is_dir()) {
+        let lock = lock_file(&bases)?;
         if lock.try_lock().is_err() {
             continue;
         }
-        for base in files::list(&shelf).filter(|path| path.is_dir() && !is_claimed(path)) {
-            freed += space::reclaim_all([base.join("manifest"), tree(&base), base].into_iter())?;
+        for base in files::list(&bases).filter(|path| path.is_dir() && !is_claimed(path)) {
+            freed += disk_space::reclaim_all([base.join("manifest"), tree(&base), base].into_iter())?;
         }
     }
     Ok(freed)

@@ -1,13 +1,13 @@
-//! The difference between a sandbox's repository and the base.
+//! Takes the paths that a sandbox touched, and gives the difference between its repository and the base.
 
 mod products;
 mod tracker;
 
 use offshoot_patch::Change;
-pub(crate) use offshoot_patch::MAX_FILE_BYTES;
 
 pub(crate) use tracker::{Baseline, Tracker};
 
+/// What an attempt has done to the repository.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Changes {
     /// Sorted by path.

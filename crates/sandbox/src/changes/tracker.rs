@@ -1,15 +1,16 @@
 //! Keeps the difference from the base up to date, reading only the paths that a backend says were touched.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use offshoot_patch::{Blob, Change};
 
 use super::{Changes, products};
-use crate::backend::{Found, Instance};
+use crate::backend::Instance;
 use crate::base::{Base, IGNORE_FILE, Ignores, rules_in};
+use crate::command_server::Request;
 use crate::error::Result;
+use crate::files::Found;
 use crate::names;
 
 /// Files past this total are left out, so that a runaway command cannot fill our memory.
@@ -40,9 +41,9 @@ impl Tracker {
         Self { base, baseline, files, bytes: 0, left_out, marked, rewritten, rules: None, ignored }
     }
 
-    pub fn update(&mut self, instance: &mut dyn Instance, touched: &[PathBuf]) -> Result<Changes> {
+    pub fn update(&mut self, instance: &mut (dyn Instance + 'static), touched: Vec<String>) -> Result<Changes> {
         let mut stale = BTreeSet::new();
-        for path in touched.iter().map(|path| names::from_path(path)) {
+        for path in touched {
             self.forget(&path, &mut stale);
             stale.extend(self.base.files_under(&path).map(str::to_owned));
             stale.insert(path);
@@ -56,8 +57,7 @@ impl Tracker {
         }
         let wanted: Vec<String> = stale.into_iter().filter(|path| self.is_wanted(path)).collect();
         for batch in wanted.chunks(PATHS_PER_REQUEST) {
-            let paths: Vec<_> = batch.iter().map(|path| names::to_path(path)).collect();
-            for (path, found) in batch.iter().zip(instance.inspect(&paths)?) {
+            for (path, found) in batch.iter().zip(inspect(instance, batch)?) {
                 self.record(path, found)?;
             }
         }
@@ -75,11 +75,11 @@ impl Tracker {
     }
 
     /// Reads the ignore files among `paths`. Returns whether any has changed.
-    fn read_rules(&mut self, instance: &mut dyn Instance, paths: &BTreeSet<String>) -> Result<bool> {
+    fn read_rules(&mut self, instance: &mut (dyn Instance + 'static), paths: &BTreeSet<String>) -> Result<bool> {
         let mut has_changed = false;
         for path in paths.iter().filter(|path| names::file_name(path) == IGNORE_FILE) {
             if !names::parents(path).any(|directory| self.is_product_directory(directory)) {
-                let text = instance.inspect(&[names::to_path(path)])?.pop().map(rules_in).unwrap_or_default();
+                let text = inspect(instance, std::slice::from_ref(path))?.pop().map(rules_in).unwrap_or_default();
                 has_changed |= self.rewritten.insert(names::parent(path).to_owned(), text.clone()) != Some(text);
             }
         }
@@ -162,6 +162,10 @@ impl Tracker {
         }
         Ok(())
     }
+}
+
+fn inspect(instance: &mut (dyn Instance + 'static), paths: &[String]) -> Result<Vec<Found>> {
+    instance.call(&Request::Inspect { paths: paths.to_vec() })
 }
 
 fn digest(blob: Option<&Blob>) -> String {

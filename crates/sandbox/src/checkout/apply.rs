@@ -6,7 +6,6 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
@@ -14,9 +13,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::ApplyError;
-use crate::backend::Found;
+use crate::command_server::{self, Client};
 use crate::error::{Context, Result};
-use crate::helper::{self, Shell, protocol};
+use crate::files::Found;
+use crate::messages;
 use crate::{Blob, Change, SandboxError, files, names};
 
 const STAGING: &str = ".offshoot-apply";
@@ -25,8 +25,8 @@ const STAGING: &str = ".offshoot-apply";
 pub fn apply_to_checkout(repository: &Path, changes: &[Change], journal_dir: &Path) -> Result<(), ApplyError> {
     let root = repository.canonicalize().at("open", repository)?;
     let journal = files::private_directory(journal_dir)?.join("apply-journal");
-    let mut helper = Shell::spawn(helper::command(helper::APPLY_ROLE))?;
-    match helper.call(&Job { root, journal, asked_by: std::process::id(), changes: changes.to_vec() })? {
+    let mut server = Client::spawn(command_server::command(command_server::APPLY_ROLE))?;
+    match server.call(&Job { root, journal, asked_by: std::process::id(), changes: changes.to_vec() })? {
         Outcome::Applied => Ok(()),
         Outcome::Unsafe(path) => Err(offshoot_patch::PatchError::UnsafePath(path).into()),
         Outcome::Conflict(paths) => Err(ApplyError::Conflict(paths)),
@@ -48,10 +48,10 @@ enum Outcome {
     Conflict(Vec<String>),
 }
 
-/// The helper's side of [`apply_to_checkout`].
-pub(crate) fn serve_application() -> io::Result<()> {
-    let job: Job = protocol::receive(io::stdin())?;
-    protocol::send(File::from(io::stdout().as_fd().try_clone_to_owned()?), &job.run())
+/// The server's side of [`apply_to_checkout`].
+pub(crate) fn subprocess_main() -> io::Result<()> {
+    let job: Job = messages::receive(io::stdin())?;
+    messages::send(messages::pipes()?.1, &job.run())
 }
 
 impl Job {

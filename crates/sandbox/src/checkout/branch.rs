@@ -15,7 +15,9 @@ use super::ApplyError;
 use crate::error::Context;
 use crate::{Blob, Change, SandboxError, names, program};
 
+/// A commit that was made on a new branch.
 pub struct Commit {
+    /// As git abbreviates it.
     pub short_id: String,
     /// The checkout has uncommitted work, which the commit does not.
     pub leaves_out_work: bool,

@@ -4,23 +4,30 @@ mod apply;
 mod branch;
 
 pub use apply::apply_to_checkout;
-pub(crate) use apply::serve_application;
+pub(crate) use apply::subprocess_main;
 pub use branch::{Commit, commit_to_branch};
 
 use crate::SandboxError;
 
+/// Why nothing was written.
 #[derive(Debug, thiserror::Error)]
 pub enum ApplyError {
+    /// These files have changed since the run in a way that does not merge.
     #[error("nothing was applied, because the patch conflicts with later changes to {}; commit, stash or undo them and try again", .0.join(", "))]
     Conflict(Vec<String>),
+    /// The patch does not merge with these files of `HEAD`.
     #[error("no branch was made, because the patch builds on work that HEAD lacks, or conflicts with HEAD, in {}; commit that work first, or apply without --branch", .0.join(", "))]
     NotOnHead(Vec<String>),
+    /// The commit would be empty.
     #[error("no branch was made, because HEAD already has this change")]
     AlreadyCommitted,
+    /// The branch's name or the repository's state does not allow it.
     #[error("no branch was made: {0}")]
     NoBranch(String),
+    /// The patch itself is at fault.
     #[error(transparent)]
     Patch(#[from] offshoot_patch::PatchError),
+    /// A file could not be read or written, or git failed.
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
 }

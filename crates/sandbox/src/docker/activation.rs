@@ -15,21 +15,21 @@ use std::time::{Duration, Instant};
 use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, Signal};
 
+use crate::command_server;
 use crate::environment::Environment;
-use crate::helper;
 
 /// The marker sets the variables apart from whatever the start-up files print.
 const PROBE: &str = r#"[ -n "$BASH" ] && [ -z "$CONDA_PREFIX$VIRTUAL_ENV" ] && [ -f ~/.bashrc ] && . ~/.bashrc
 printf '\0--\0'; exec cat /proc/self/environ"#;
 const MARKER: &[u8] = b"--";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const OF_THE_PROBE: [&str; 7] = ["_", "PWD", "OLDPWD", "SHLVL", "PS1", "HISTFILE", "BASH_ENV"];
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// `home` is that of the image's user, if that is not root, as whom the container started.
 pub(super) fn environment(root: &Path, home: Option<&str>) -> Environment {
     let variables = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
-    let mut image: Environment = variables.filter(|(name, _)| name != helper::ROLE_VARIABLE).collect();
+    let mut image: Environment = variables.filter(|(name, _)| name != command_server::ROLE_VARIABLE).collect();
     if let Some(home) = home.filter(|_| image.get("HOME").is_none_or(|set| set == "/root" || set == "/")) {
         image.insert("HOME".into(), home.into());
     }
@@ -52,7 +52,7 @@ fn probe(shell: &str, root: &Path, image: &Environment) -> Option<Environment> {
     command.process_group(0).stdin(Stdio::null()).stdout(printed.try_clone().ok()?).stderr(Stdio::null());
     let (mut child, start) = (command.spawn().ok()?, Instant::now());
     while child.try_wait().ok()?.is_none() {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > TIMEOUT {
             rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL).ok()?;
         }
         std::thread::sleep(Duration::from_millis(5));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::{SandboxError, program, space};
+use crate::{SandboxError, disk_space, program};
 
 const PROGRAM_VARIABLE: &str = "OFFSHOOT_DOCKER";
 /// Seconds before each new try of a pull that a registry turned away for now.
@@ -134,7 +134,7 @@ impl Engine {
         let formats = ["{{.DockerRootDir}}", "{{.Store.GraphRoot}}"];
         let store = formats.into_iter().find_map(|format| self.output(&["info", "--format", format]).ok());
         let store = store.unwrap_or_default();
-        match space::free_bytes(store.as_ref()) {
+        match disk_space::free_bytes(store.as_ref()) {
             free if free < FREE_BYTES_TO_PULL => Err(SandboxError::failure(format!(
                 "only {} MB are free in {store}, too little to pull {name}; remove images (`batch --remove-images` does)",
                 free >> 20

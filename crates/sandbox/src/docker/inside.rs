@@ -11,17 +11,16 @@ use serde::{Deserialize, Serialize};
 
 use super::activation;
 use crate::SandboxError;
-use crate::archive::{self, Mirror, Recorder};
 use crate::environment::Environment;
 use crate::error::{Context, Result};
-use crate::helper::{self, protocol};
+use crate::mirror::Mirror;
+use crate::tar_layers::{self, Recorder};
+use crate::{command_server, messages};
 
 pub(super) const BASE: &str = "/.offshoot/base";
 const UNRECORDED: [&str; 4] = ["/proc", "/sys", "/dev", "/.offshoot"];
 
-/// The first message. With `None`, the container only waits, so that files can be copied out of it.
-pub(super) type Orders = Option<Plan>;
-
+/// The first message, as an `Option`. With `None`, the container only waits, so that files can be copied out of it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
     pub root: PathBuf,
@@ -37,18 +36,18 @@ pub(super) struct Plan {
     pub environment: Option<Environment>,
 }
 
-pub(crate) fn keep() -> io::Result<()> {
-    let (mut input, output) = helper::pipes()?;
-    let Some(plan) = protocol::receive::<Orders>(&input)? else {
-        protocol::send(&output, &Result::<()>::Ok(()))?;
+pub(crate) fn subprocess_main() -> io::Result<()> {
+    let (mut input, output) = messages::pipes()?;
+    let Some(plan) = messages::receive::<Option<Plan>>(&input)? else {
+        messages::send(&output, &Result::<()>::Ok(()))?;
         return io::copy(&mut input, &mut io::sink()).map(drop);
     };
     match enter(plan, &input) {
         Ok((recorder, environment)) => {
-            protocol::send(&output, &Result::<_>::Ok(environment))?;
-            helper::serve_with(Some(recorder))
+            messages::send(&output, &Result::<_>::Ok(environment))?;
+            command_server::serve(Some(recorder))
         }
-        Err(error) => protocol::send(&output, &Result::<()>::Err(error)),
+        Err(error) => messages::send(&output, &Result::<()>::Err(error)),
     }
 }
 
@@ -63,7 +62,7 @@ fn enter(plan: Plan, input: &File) -> Result<(Recorder, Environment)> {
     for path in mirror.written.iter().map(PathBuf::as_path).chain(["", ".git"].map(Path::new)) {
         lchown(plan.root.join(path), Some(user.id), Some(user.group)).at("own", path)?;
     }
-    let restored = archive::receive_layers(input, Path::new("/"))?;
+    let restored = tar_layers::receive_layers(input, Path::new("/"))?;
     // Not with `--ulimit`, for which Podman drops all the limits that the user has configured.
     let size = Some(plan.max_file_bytes.min(rustix::process::getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)));
     rustix::process::setrlimit(Resource::Fsize, Rlimit { current: size, maximum: size }).doing("limit file sizes")?;
@@ -116,7 +115,7 @@ impl User {
         Ok(User { id, group: group.unwrap_or(0), home })
     }
 
-    /// The helper has one thread, so changing that changes the process.
+    /// The server has one thread, so changing that changes the process.
     fn assume(&self) -> rustix::io::Result<()> {
         if (self.id, self.group) == (0, 0) {
             return Ok(());

@@ -1,6 +1,6 @@
-//! Starts containers whose first process is the helper.
+//! Starts containers whose first process is the server.
 //!
-//! A container's stdin is a pipe from this process. However this process ends, the pipe closes, the helper exits, the
+//! A container's stdin is a pipe from this process. However this process ends, the pipe closes, the server exits, the
 //! kernel kills the rest of the container, and the engine removes it.
 
 use std::fs::File;
@@ -11,13 +11,13 @@ use parking_lot::Mutex;
 
 use super::bundle::{self, Bundle};
 use super::engine::{Engine, Image};
+use crate::command_server::{self, Client};
 use crate::error::{Context, Result};
-use crate::helper::{self, Shell};
 use crate::{ErrorKind, Limits, Options, SandboxError, files};
 
 /// Enough for root in the container to install packages. None of them reaches outside it.
 const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
-/// The helper stops a command at the limit itself, and says why. The engine's limit is the backstop behind that.
+/// The server stops a command at the limit itself, and says why. The engine's limit is the backstop behind that.
 const SPARE_PROCESSES: u64 = 256;
 const SPARE_MEMORY_BYTES: u64 = 64 << 20;
 
@@ -46,7 +46,7 @@ impl Launcher {
         let image = match files::load::<Image>(&record) {
             None => engine.obtain(name)?,
             Some(image) => {
-                sweep(&engine, directory);
+                remove_stopped(&engine, directory);
                 if engine.inspect(&image.id)?.is_none() && engine.obtain(name)?.id != image.id {
                     let message = format!("{name} is no longer the image that this run began with; start a new run");
                     return Err(SandboxError::config(message));
@@ -64,7 +64,7 @@ impl Launcher {
         })
     }
 
-    pub fn start(&self, mounts: &[Mount], network: bool) -> Result<(Shell, Container)> {
+    pub fn start(&self, mounts: &[Mount], network: bool) -> Result<(Client, Container)> {
         let (helper_mount, entry) = {
             let mut made = self.bundle.lock();
             let bundle = made.take().map_or_else(|| Bundle::make(&self.directory), Ok)?;
@@ -83,11 +83,11 @@ impl Launcher {
             .args(self.image.foreign_platform().map(|platform| format!("--platform={platform}")))
             .args(self.limit_flags())
             .args(mounts.iter().chain([&helper_mount]).map(mount_flag))
-            .arg(format!("--env={}={}", helper::ROLE_VARIABLE, helper::CONTAINER_ROLE))
+            .arg(format!("--env={}={}", command_server::ROLE_VARIABLE, command_server::CONTAINER_ROLE))
             .args(["--entrypoint", &entry[0], &self.image.id])
             .args(&entry[1..])
             .stderr(complaints.try_clone().doing("start a container")?);
-        Ok((Shell::spawn(command)?, Container { name, complaints }))
+        Ok((Client::spawn(command)?, Container { name, complaints }))
     }
 
     fn limit_flags(&self) -> Vec<String> {
@@ -123,7 +123,7 @@ fn label(directory: &Path) -> String {
 }
 
 /// Removes this run's containers that a crash of the whole machine, or of the engine's client, left stopped.
-fn sweep(engine: &Engine, directory: &Path) {
+fn remove_stopped(engine: &Engine, directory: &Path) {
     let filter = format!("--filter=label={}", label(directory));
     let stopped =
         engine.output(&["ps", "--all", "--quiet", &filter, "--filter=status=created", "--filter=status=exited"]);

@@ -8,53 +8,35 @@ mod launcher;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 pub use engine::{describe_engine, has_image, remove_image};
-pub(crate) use inside::keep;
-use inside::{Orders, Plan};
+use inside::Plan;
+pub(crate) use inside::subprocess_main;
 use launcher::{Launcher, Mount};
 
-use crate::archive::{ArchivedInstance, Shelf};
-use crate::backend::{Driver, Instance, Purpose, State};
-use crate::base::Base;
+use crate::backend::{Driver, Instance, RunFiles, State, TarInstance};
 use crate::environment::{self, Environment};
 use crate::error::{Context, Result};
+use crate::options::Purpose;
 use crate::{Options, SandboxError, files};
 
 pub(crate) struct Docker {
     launcher: Launcher,
-    base: Arc<Base>,
-    options: Options,
-    shelf: Shelf,
+    run: RunFiles,
     /// Whether the image has the base's files already, so that only `.git` is replaced.
     image_has_files: bool,
-    environment_record: PathBuf,
     user_mounts: Vec<Mount>,
 }
 
 impl Docker {
-    pub fn open(
-        base: Arc<Base>,
-        image_has_files: bool,
-        home: &Path,
-        directory: &Path,
-        options: &Options,
-    ) -> Result<Self> {
-        Ok(Self {
-            user_mounts: user_mounts(&base, home, options)?,
-            launcher: Launcher::open(directory, options)?,
-            image_has_files,
-            shelf: Shelf::new(directory, options.limits.disk_bytes),
-            environment_record: directory.join("environment"),
-            options: options.clone(),
-            base,
-        })
+    pub fn open(run: RunFiles, image_has_files: bool) -> Result<Self> {
+        let user_mounts = user_mounts(&run)?;
+        Ok(Self { launcher: Launcher::open(&run.directory, &run.options)?, run, image_has_files, user_mounts })
     }
 }
 
 /// What the container sees of the host besides our own files.
-fn user_mounts(base: &Base, home: &Path, options: &Options) -> Result<Vec<Mount>> {
+fn user_mounts(RunFiles { base, home, options, .. }: &RunFiles) -> Result<Vec<Mount>> {
     let repository = base.repository();
     // Copying a huge directory into each container would take too long. A cache starts empty, and can be written.
     let live = base.live_directories().filter(|_| !options.in_image);
@@ -81,42 +63,39 @@ fn user_mounts(base: &Base, home: &Path, options: &Options) -> Result<Vec<Mount>
 }
 
 impl Driver for Docker {
-    fn root(&self) -> &Path {
-        self.base.repository()
-    }
-
     fn start(&self, from: &State, purpose: Purpose) -> Result<Box<dyn Instance>> {
-        let mut mounts = self.user_mounts.clone();
+        let RunFiles { base, directory, options, .. } = &self.run;
+        let (mut mounts, environment_record) = (self.user_mounts.clone(), directory.join("environment"));
         // The setup command may add to the profile, so what it sees is not kept.
-        let known = files::load::<Environment>(&self.environment_record).filter(|_| purpose == Purpose::Attempt);
+        let known = files::load::<Environment>(&environment_record).filter(|_| purpose == Purpose::Attempt);
         let is_first_attempt = known.is_none() && purpose == Purpose::Attempt;
-        let orders: Orders = Some(Plan {
-            root: self.root().to_owned(),
+        let plan = Some(Plan {
+            root: base.repository().to_owned(),
             copied: if self.image_has_files { ".git".into() } else { PathBuf::new() },
-            kept: self.base.live_directories().collect(),
+            kept: base.live_directories().collect(),
             mounted: mounts.iter().map(|(_, target)| target.clone()).collect(),
             user: self.launcher.image.user.clone(),
-            max_file_bytes: self.options.limits.disk_bytes,
+            max_file_bytes: options.limits.disk_bytes,
             environment: known,
         });
-        mounts.push((self.base.tree().to_owned(), inside::BASE.into()));
-        mounts.extend(self.base.object_stores());
-        let (shell, mut container) = self.launcher.start(&mounts, self.options.network || purpose == Purpose::Setup)?;
-        let mut instance = ArchivedInstance::new(shell, &self.shelf, from, ());
-        let mut variables: Environment = instance.restore(&orders).map_err(|error| {
-            instance.shell.close();
+        mounts.push((base.tree().to_owned(), inside::BASE.into()));
+        mounts.extend(base.object_stores());
+        let (server, mut container) = self.launcher.start(&mounts, options.network || purpose == Purpose::Setup)?;
+        let mut instance = TarInstance { server, store: self.run.layer_store(), state: from.clone(), _cleanup: () };
+        let mut variables: Environment = instance.restore(&plan).map_err(|error| {
+            instance.server.close();
             container.explain(error)
         })?;
         if is_first_attempt {
-            files::save(&self.environment_record, &variables)?;
+            files::save(&environment_record, &variables)?;
         }
-        variables.extend(environment::for_commands(&self.options, purpose));
-        instance.shell.configure(self.root(), variables, &self.options.limits)?;
+        variables.extend(environment::for_commands(options, purpose));
+        instance.server.configure(base.repository(), variables, &options.limits)?;
         Ok(Box::new(instance))
     }
 
     fn is_intact(&self, state: &str) -> bool {
-        self.shelf.is_intact(state)
+        self.run.layer_store().is_intact(state)
     }
 
     fn notices(&self) -> Vec<String> {
@@ -133,9 +112,9 @@ pub(crate) fn copy_repository(directory: &Path, options: &Options, target: &Path
     let usual = [PathBuf::from("/testbed"), PathBuf::from(&launcher.image.workdir)];
     let candidates = options.workdir.as_ref().map_or(usual.as_slice(), std::slice::from_ref);
     // A running container, because a stopped one would be left behind if we were killed.
-    let (mut shell, mut container) = launcher.start(&[], false)?;
-    shell.call::<()>(&Orders::None).map_err(|error| {
-        shell.close();
+    let (mut server, mut container) = launcher.start(&[], false)?;
+    server.call::<()>(&None::<Plan>).map_err(|error| {
+        server.close();
         container.explain(error)
     })?;
     let mut first_complaint = None;

@@ -1,4 +1,4 @@
-//! Namespaces, identities and privileges.
+//! Takes a sandbox's plan, and puts this process in its namespaces with its privileges dropped.
 
 #![allow(unsafe_code)]
 
@@ -7,11 +7,12 @@ use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
 
+use landlock::{Ruleset, RulesetAttr, Scope};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getegid, geteuid};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 
-use super::keeper::Plan;
+use super::supervisor::Plan;
 use crate::SandboxError;
 use crate::error::{Context, Result};
 
@@ -86,19 +87,19 @@ pub(super) fn map_users(process: u32) -> Result<()> {
 /// Returns the child's id in the parent, and `None` in the child.
 pub(super) fn fork_into_process_namespace() -> Result<Option<Pid>> {
     unshare(UnshareFlags::NEWPID, "a process namespace")?;
-    // SAFETY: a helper has one thread, so the child may go on running ordinary code.
+    // SAFETY: a server has one thread, so the child may go on running ordinary code.
     match unsafe { libc::fork() } {
         ..0 => Err(io::Error::last_os_error()).doing("start the sandbox's first process"),
         child => Ok(Pid::from_raw(child)),
     }
 }
 
-/// Shuts the first process in. After this it can do no more than the commands that it runs, but for reading and
+/// Confines the first process. After this it can do no more than the commands that it runs, but for reading and
 /// writing the sandbox's own files whatever their modes.
 pub(super) fn enter(plan: &Plan, build_root: impl FnOnce() -> Result<()>) -> Result<()> {
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("tie the sandbox to its keeper")?;
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("tie the sandbox to its supervisor")?;
     fs::File::create("/dev/null").and_then(|null| Ok(rustix::stdio::dup2_stderr(null)?)).doing("open /dev/null")?;
-    // SAFETY: what is closed here is the keeper's socket, which this process never uses or drops. The new keyring
+    // SAFETY: what is closed here is the supervisor's socket, which this process never uses or drops. The new keyring
     // replaces the user's; a kernel that has no keyrings has none to hide.
     unsafe {
         libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
@@ -122,16 +123,8 @@ pub(super) fn enter(plan: &Plan, build_root: impl FnOnce() -> Result<()>) -> Res
 
 /// Sockets with no path, such as the display's, come with the host's network. Landlock withholds them from Linux 6.12.
 fn shut_out_abstract_sockets() {
-    /// `struct landlock_ruleset_attr`: no rules for files, none for ports, and `LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET`.
-    const RULES: [u64; 3] = [0, 0, 1];
-    // SAFETY: the first call only reads `RULES`, and the descriptor that it returns has no other owner.
-    unsafe {
-        let ruleset = libc::syscall(libc::SYS_landlock_create_ruleset, RULES.as_ptr(), size_of_val(&RULES), 0);
-        if ruleset >= 0 {
-            libc::syscall(libc::SYS_landlock_restrict_self, ruleset, 0);
-            libc::close(ruleset as _);
-        }
-    }
+    // On an older kernel this does nothing, which the docs state as a limit.
+    let _ = Ruleset::default().scope(Scope::AbstractUnixSocket).and_then(|rules| rules.create()?.restrict_self());
 }
 
 fn raise_loopback() -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::error::Result;
-use crate::{SandboxError, space};
+use crate::{SandboxError, disk_space};
 
 /// Use is measured when free space falls, and this often in case others are freeing as fast as we fill.
 const MEASURE_EVERY: Duration = Duration::from_secs(5);
@@ -33,19 +33,19 @@ impl Disk {
     }
 
     /// How long nobody needs to look.
-    pub fn patience(&self) -> Duration {
+    pub fn time_to_next_check(&self) -> Duration {
         Duration::from_millis((self.margin / BYTES_PER_MILLISECOND).clamp(5, 100))
     }
 
     pub fn needs_measuring(&mut self) -> bool {
-        let margin = space::free_bytes(&self.path).checked_sub(self.alarm);
+        let margin = disk_space::free_bytes(&self.path).checked_sub(self.alarm);
         self.margin = margin.unwrap_or(0);
         margin.is_none() || self.measured.elapsed() > MEASURE_EVERY
     }
 
     /// Fails if a sandbox that holds `used` bytes may not add `more`.
     pub fn allow(&mut self, used: u64, more: u64) -> Result<()> {
-        let free = space::free_bytes(&self.path).saturating_sub(more);
+        let free = disk_space::free_bytes(&self.path).saturating_sub(more);
         let share = (free / 2).max(LEAST_SHARE);
         let Some(room) = share.min(self.limit).checked_sub(used + more) else {
             let reason = match share < self.limit {

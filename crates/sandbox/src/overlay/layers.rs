@@ -1,4 +1,4 @@
-//! Saved layers. Each holds what one checkpoint changed, and names the layer below it.
+//! Saves what one checkpoint changed as a layer that names the one below it, and lists a checkpoint's layers.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{OnceLock, mpsc};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -22,11 +23,11 @@ use crate::{SandboxError, clock, files, names};
 
 /// By then the next model call is in flight, and the disk is idle.
 const SYNC_DELAY: Duration = Duration::from_secs(1);
-const SEAL: &str = "seal";
+const RECORD: &str = "seal";
 
 /// Written when the layer is complete.
 #[derive(Serialize, Deserialize)]
-struct Seal {
+struct Record {
     parent: State,
     mounts: Vec<usize>,
     tally: Tally,
@@ -47,7 +48,24 @@ pub(super) fn directory(sandbox_directory: &Path) -> PathBuf {
 pub(super) struct Layers {
     directory: PathBuf,
     verified: Mutex<HashSet<String>>,
-    unsynced: OnceLock<mpsc::Sender<(Instant, PathBuf)>>,
+    unsynced: OnceLock<Syncer>,
+}
+
+/// The thread that writes layers to disk.
+struct Syncer {
+    layers: mpsc::Sender<(Instant, PathBuf)>,
+    /// Dropping this ends the thread's waiting.
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Drop for Layers {
+    fn drop(&mut self) {
+        if let Some(Syncer { layers, stop, thread }) = self.unsynced.take() {
+            drop((layers, stop));
+            let _ = thread.join();
+        }
+    }
 }
 
 impl Layers {
@@ -60,11 +78,13 @@ impl Layers {
         let (mut next, mut chain) = (Some(top.to_owned()), Vec::new());
         while let Some(name) = next.filter(|name| name == top || !verified.contains(name)) {
             let layer = self.directory.join(&name);
-            let Some(seal) = files::load::<Seal>(&layer.join(SEAL)).filter(|seal| seal.tally == tally(&layer)) else {
+            let Some(record) =
+                files::load::<Record>(&layer.join(RECORD)).filter(|record| record.tally == tally(&layer))
+            else {
                 return false;
             };
             chain.push(name);
-            next = seal.parent;
+            next = record.parent;
         }
         verified.extend(chain);
         true
@@ -72,20 +92,21 @@ impl Layers {
 
     /// Has a thread write the layer to disk. Nothing waits for it: `is_intact` notices what did not get there.
     pub fn sync_later(&self, layer: &str) {
-        let sender = self.unsynced.get_or_init(|| {
-            let (sender, receiver) = mpsc::channel::<(Instant, PathBuf)>();
-            std::thread::spawn(move || {
-                for (saved, layer) in receiver {
-                    std::thread::sleep(SYNC_DELAY.saturating_sub(saved.elapsed()));
+        let syncer = self.unsynced.get_or_init(|| {
+            let ((layers, unsynced), (stop, stopped)) = (mpsc::channel::<(Instant, PathBuf)>(), mpsc::channel());
+            let goes_on_after = move |pause| stopped.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout);
+            let thread = std::thread::spawn(move || {
+                for (saved, layer) in unsynced {
                     let entries = WalkDir::new(layer).contents_first(true).into_iter().flatten();
+                    let entries = entries.take_while(|_| goes_on_after(SYNC_DELAY.saturating_sub(saved.elapsed())));
                     for entry in entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_dir()) {
                         let _ = File::open(entry.path()).and_then(|file| file.sync_all());
                     }
                 }
             });
-            sender
+            Syncer { layers, stop, thread }
         });
-        let _ = sender.send((Instant::now(), self.directory.join(layer)));
+        let _ = syncer.layers.send((Instant::now(), self.directory.join(layer)));
     }
 }
 
@@ -93,7 +114,7 @@ impl Layers {
 fn tally(layer: &Path) -> Tally {
     let (mut tally, mut pending) = (Tally::default(), vec![layer.to_owned()]);
     while let Some(directory) = pending.pop() {
-        for path in files::list(&directory).filter(|path| !(directory == layer && path.ends_with(SEAL))) {
+        for path in files::list(&directory).filter(|path| !(directory == layer && path.ends_with(RECORD))) {
             let Ok(metadata) = path.symlink_metadata() else { continue };
             tally.entries += 1;
             if metadata.is_file() {
@@ -110,14 +131,14 @@ fn tally(layer: &Path) -> Tally {
 pub(super) fn stacks(layers: &Path, top: &State, mounts: usize) -> Result<Vec<Vec<String>>> {
     let (mut stacks, mut next) = (vec![Vec::new(); mounts], top.clone());
     while let Some(name) = next {
-        let seal = files::load::<Seal>(&layers.join(&name).join(SEAL));
-        let seal = seal.filter(|seal| seal.mounts.iter().all(|number| *number < mounts)).ok_or_else(|| {
+        let record = files::load::<Record>(&layers.join(&name).join(RECORD));
+        let record = record.filter(|record| record.mounts.iter().all(|number| *number < mounts)).ok_or_else(|| {
             SandboxError::lost(
                 "the checkpoint was lost in a crash or removed by `offshoot gc`; start from an earlier step",
             )
         })?;
-        seal.mounts.iter().for_each(|number| stacks[*number].push(format!("{name}/{number}")));
-        next = seal.parent;
+        record.mounts.iter().for_each(|number| stacks[*number].push(format!("{name}/{number}")));
+        next = record.parent;
     }
     Ok(stacks)
 }
@@ -132,8 +153,8 @@ pub(super) fn save(layers: &Path, upper: &Path, delta: &Delta<'_>, parent: State
         let mut copier = Copier { linked: HashMap::new(), place: layer.clone() };
         copier.children(&open_directory(CWD, upper)?, &open_directory(CWD, &layer)?, children)?;
         let mounts = children.iter().filter_map(|(name, _)| name.to_str().ok()?.parse().ok()).collect();
-        let seal = Seal { parent, mounts, tally: tally(&layer) };
-        fs::write(layer.join(SEAL), postcard::to_stdvec(&seal).map_err(io::Error::other)?)?;
+        let record = Record { parent, mounts, tally: tally(&layer) };
+        fs::write(layer.join(RECORD), postcard::to_stdvec(&record).map_err(io::Error::other)?)?;
         io::Result::Ok(name)
     };
     write().inspect_err(|_| drop(files::remove_tree(&layer))).doing("save a checkpoint")

@@ -1,6 +1,6 @@
 //! The default backend: Linux namespaces and overlayfs, with no daemon, no root and no other program.
 //!
-//! Each sandbox is two processes. The *keeper* stays outside, where it can see the overlays' upper directories: it
+//! Each sandbox is two processes. The *supervisor* stays outside, where it can see the overlays' upper directories: it
 //! takes checkpoints, watches the disk and cleans up. Its child is the first process inside, and serves commands.
 //!
 //! ```text
@@ -12,7 +12,6 @@
 
 mod confine;
 mod disk;
-mod keeper;
 mod layers;
 mod layout;
 mod mounts;
@@ -21,19 +20,15 @@ mod rerun;
 mod skeleton;
 mod snapshot;
 mod squash;
+mod supervisor;
 mod toolchains;
 
-use std::io;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use bstr::ByteSlice;
-pub(crate) use keeper::keep;
-use keeper::{Plan, Request};
 use layers::Layers;
 use layout::Layout;
 use parking_lot::Mutex;
@@ -41,12 +36,14 @@ use rerun::Repair;
 use rustix::process::{Pid, WaitOptions, waitpid};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use supervisor::subprocess_main;
+use supervisor::{Plan, Request};
 
-use crate::backend::{Background, Driver, Found, Instance, Purpose, RERUN_TIMEOUT, State};
-use crate::base::Base;
+use crate::backend::{self, Driver, Instance, RunFiles, State};
+use crate::command_server::{self, Background, Client, Request as ServerRequest};
 use crate::error::{Context, Result};
-use crate::helper::{self, Shell, protocol};
-use crate::{Blob, ErrorKind, Options, Output, SandboxError, environment, files, names};
+use crate::options::Purpose;
+use crate::{Output, SandboxError, environment, files, messages};
 
 /// Errors that only an overlay causes, and what to do about each.
 const ADVICE: &[(&[&str], &str)] = &[
@@ -62,79 +59,65 @@ const ADVICE: &[(&[&str], &str)] = &[
 ];
 
 pub(crate) struct Overlay {
-    base: Arc<Base>,
-    home: PathBuf,
-    directory: PathBuf,
-    options: Options,
+    run: RunFiles,
     layout: OnceLock<Result<Layout>>,
     layers: Arc<Layers>,
-    leaving: Arc<Leaving>,
+    exiting: Arc<ExitingSupervisors>,
 }
 
-/// Keepers that are still unmounting and removing what their sandboxes wrote. The next sandbox does not wait for that,
+/// Supervisors that are still unmounting and removing what their sandboxes wrote. The next sandbox does not wait for that,
 /// and the end of the run does.
 #[derive(Default)]
-struct Leaving(Mutex<Vec<Pid>>);
+struct ExitingSupervisors(Mutex<Vec<Pid>>);
 
-impl Leaving {
-    fn add(&self, keeper: Pid) {
-        let mut keepers = self.0.lock();
-        keepers.retain(|keeper| matches!(waitpid(Some(*keeper), WaitOptions::NOHANG), Ok(None)));
-        keepers.push(keeper);
+impl ExitingSupervisors {
+    fn add(&self, supervisor: Pid) {
+        let mut supervisors = self.0.lock();
+        supervisors.retain(|supervisor| matches!(waitpid(Some(*supervisor), WaitOptions::NOHANG), Ok(None)));
+        supervisors.push(supervisor);
     }
 }
 
-impl Drop for Leaving {
+impl Drop for ExitingSupervisors {
     fn drop(&mut self) {
-        for keeper in self.0.get_mut() {
-            let _ = rustix::io::retry_on_intr(|| waitpid(Some(*keeper), WaitOptions::empty()));
+        for supervisor in self.0.get_mut() {
+            let _ = rustix::io::retry_on_intr(|| waitpid(Some(*supervisor), WaitOptions::empty()));
         }
     }
 }
 
 impl Overlay {
-    pub fn open(base: Arc<Base>, home: &Path, directory: &Path, options: &Options) -> Self {
-        // A keeper cleans up after itself, unless it is killed too. What cannot be removed now, `gc` takes.
-        let _ = files::remove_tree(&keeper::live_directory(directory));
-        Self {
-            base,
-            home: home.to_owned(),
-            directory: directory.to_owned(),
-            options: options.clone(),
-            layout: OnceLock::new(),
-            layers: Arc::new(Layers::new(directory)),
-            leaving: Arc::default(),
-        }
+    pub fn open(run: RunFiles) -> Self {
+        // A supervisor cleans up after itself, unless it is killed too. What cannot be removed now, `gc` takes.
+        let _ = files::remove_tree(&supervisor::live_directory(&run.directory));
+        Self { layout: OnceLock::new(), layers: Arc::new(Layers::new(&run.directory)), exiting: Arc::default(), run }
     }
 }
 
 impl Driver for Overlay {
-    fn root(&self) -> &Path {
-        self.base.repository()
-    }
-
     fn start(&self, from: &State, purpose: Purpose) -> Result<Box<dyn Instance>> {
-        let layout = self.layout.get_or_init(|| Layout::open(&self.base, &self.home, &self.directory, &self.options));
+        let RunFiles { base, home, directory, options } = &self.run;
+        let layout = self.layout.get_or_init(|| Layout::open(base, home, directory, options));
         let layout = layout.as_ref().map_err(Clone::clone)?;
         let plan = Plan {
-            directory: self.directory.clone(),
+            directory: directory.clone(),
             mounts: layout.mounts.clone(),
             from: from.clone(),
             is_setup: purpose == Purpose::Setup,
-            options: self.options.clone(),
-            max_processes: helper::max_processes(&self.options.limits),
+            options: options.clone(),
+            max_processes: command_server::max_processes(&options.limits),
         };
-        let (keeper, far_end) = UnixStream::pair().doing("start the sandbox")?;
-        let mut command = helper::command(helper::OVERLAY_ROLE);
+        let (supervisor, far_end) = UnixStream::pair().doing("start the sandbox")?;
+        let mut command = command_server::command(command_server::OVERLAY_ROLE);
         command.stderr(OwnedFd::from(far_end));
-        let (layers, leaving) = (self.layers.clone(), self.leaving.clone());
-        let mut running = Running { keeper, shell: Shell::spawn(command)?, layers, leaving, is_stale: false };
-        running.hear::<()>()?;
-        confine::map_users(running.shell.id())?;
+        let (layers, exiting) = (self.layers.clone(), self.exiting.clone());
+        let mut running = Running { supervisor, server: Client::spawn(command)?, layers, exiting, is_stale: false };
+        running.receive::<()>()?;
+        confine::map_users(running.server.id())?;
         running.ask::<()>(&plan)?;
         let mut environment = layout.environment.clone();
-        environment.extend(environment::for_commands(&self.options, purpose));
-        running.shell.configure(self.root(), environment, &self.options.limits)?;
+        environment.extend(environment::for_commands(options, purpose));
+        running.server.configure(base.repository(), environment, &options.limits)?;
         Ok(Box::new(running))
     }
 
@@ -144,94 +127,74 @@ impl Driver for Overlay {
 }
 
 struct Running {
-    keeper: UnixStream,
-    shell: Shell,
+    supervisor: UnixStream,
+    server: Client,
     layers: Arc<Layers>,
-    leaving: Arc<Leaving>,
-    /// Whether files may have changed since the keeper last looked.
+    exiting: Arc<ExitingSupervisors>,
+    /// Whether files may have changed since the supervisor last looked.
     is_stale: bool,
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // This makes the keeper kill everything.
-        let _ = self.keeper.shutdown(Shutdown::Both);
-        self.leaving.add(self.shell.dismiss());
+        // This makes the supervisor kill everything.
+        let _ = self.supervisor.shutdown(Shutdown::Both);
+        self.exiting.add(self.server.dismiss());
     }
 }
 
 impl Running {
     fn ask<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<T> {
-        // A keeper that has gone may have said why first.
-        let _ = protocol::send(&self.keeper, request);
-        self.hear()
+        // A supervisor that has gone may have said why first.
+        let _ = messages::send(&self.supervisor, request);
+        self.receive()
     }
 
-    fn hear<T: DeserializeOwned>(&mut self) -> Result<T> {
-        protocol::receive(&self.keeper)
+    fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        messages::receive(&self.supervisor)
             .unwrap_or_else(|_| Err(SandboxError::lost("the sandbox's processes were killed")))
-    }
-
-    /// Calls the shell. If it has died, the keeper knows why.
-    fn inside<T>(&mut self, call: impl FnOnce(&mut Shell) -> Result<T>) -> Result<T> {
-        match call(&mut self.shell) {
-            Err(error) if error.kind() == ErrorKind::Lost => Err(self.hear::<()>().err().unwrap_or(error)),
-            result => result,
-        }
-    }
-
-    fn change<T>(&mut self, call: impl FnOnce(&mut Shell) -> Result<T>) -> Result<T> {
-        self.is_stale = true;
-        self.inside(call)
     }
 
     fn needs_scan(&mut self) -> Result<bool> {
         let was_stale = self.is_stale;
-        self.is_stale = was_stale && !self.background()?.is_empty();
+        self.is_stale =
+            was_stale && !Client::decode::<Vec<Background>>(&self.exchange(&ServerRequest::Background)?)?.is_empty();
         Ok(was_stale)
     }
 }
 
 impl Instance for Running {
-    fn run(&mut self, command: &str, timeout: Duration, max_output: usize) -> Result<Output> {
-        let mut output = self.change(|shell| shell.run(command, timeout, max_output))?;
+    fn server(&mut self) -> &mut Client {
+        &mut self.server
+    }
+
+    fn exchange(&mut self, request: &ServerRequest) -> Result<Vec<u8>> {
+        self.is_stale |=
+            !matches!(request, ServerRequest::Background | ServerRequest::Read { .. } | ServerRequest::Inspect { .. });
+        // If the server has died, the supervisor knows why.
+        self.server.exchange(request).map_err(|error| self.receive::<()>().err().unwrap_or(error))
+    }
+
+    fn annotate(&self, output: &mut Output) {
         for (symptoms, advice) in ADVICE {
             // The first wording is the system's own. The second is Node's, and also common in source code.
             if output.text.contains_str(symptoms[0]) || output.text.contains_str(format!("Error: {}:", symptoms[1])) {
                 output.note(advice);
             }
         }
-        Ok(output)
-    }
-
-    fn background(&mut self) -> Result<Vec<Background>> {
-        self.inside(Shell::background)
     }
 
     fn rerun(&mut self, earlier: &Background) -> Result<()> {
-        self.inside(|shell| shell.call::<()>(&protocol::Request::SkipProcessIds { until: earlier.shell }))?;
-        self.change(|shell| shell.run(&earlier.command, RERUN_TIMEOUT, 0))?;
+        Client::decode::<()>(&self.exchange(&ServerRequest::SkipProcessIds { until: earlier.shell })?)?;
+        self.exchange(&backend::run_again(earlier))?;
         for (path, content) in self.ask::<Vec<Repair>>(&Request::Repairs { ended: earlier.ended })? {
-            let request = match content {
-                Some(bytes) => protocol::Request::Write { path, bytes },
-                None => protocol::Request::Remove { path },
-            };
-            // A file that the command has made read-only stays as the command left it.
-            let _ = self.change(|shell| shell.call_on_file::<()>(&request))?;
+            // The answer is not read: a file that the command has made read-only stays as the command left it.
+            self.exchange(&match content {
+                Some(bytes) => ServerRequest::Write { path, bytes },
+                None => ServerRequest::Remove { path },
+            })?;
         }
         Ok(())
-    }
-
-    fn read(&mut self, path: &Path) -> Result<io::Result<Vec<u8>>> {
-        self.inside(|shell| shell.read(path))
-    }
-
-    fn write(&mut self, path: &Path, bytes: &[u8]) -> Result<io::Result<()>> {
-        self.change(|shell| shell.write(path, bytes))
-    }
-
-    fn put(&mut self, path: &Path, blob: Option<&Blob>) -> Result<()> {
-        self.change(|shell| shell.put(path, blob))
     }
 
     fn checkpoint(&mut self) -> Result<State> {
@@ -243,16 +206,8 @@ impl Instance for Running {
         Ok(state)
     }
 
-    fn touched(&mut self) -> Result<Vec<PathBuf>> {
+    fn touched(&mut self) -> Result<Vec<String>> {
         let request = Request::Touched { scan: self.needs_scan()? };
-        Ok(self.ask::<Vec<String>>(&request)?.iter().map(|name| names::to_path(name)).collect())
-    }
-
-    fn inspect(&mut self, paths: &[PathBuf]) -> Result<Vec<Found>> {
-        self.inside(|shell| shell.inspect(paths))
-    }
-
-    fn remove_doubtful_bytecode(&mut self, paths: &[PathBuf]) -> Result<()> {
-        self.change(|shell| shell.remove_doubtful_bytecode(paths))
+        self.ask(&request)
     }
 }

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags};
 
 use super::confine::refused;
-use super::keeper::Plan;
 use super::layout::{Mount, REPOSITORY, Source};
+use super::supervisor::Plan;
 use super::{layers, skeleton, squash};
 use crate::error::{Context, Result};
 use crate::{SandboxError, files};

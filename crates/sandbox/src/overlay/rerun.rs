@@ -15,7 +15,7 @@ use crate::{clock, files, names};
 /// A file's absolute path in the sandbox, and what it should hold, if anything.
 pub(super) type Repair = (String, Option<Vec<u8>>);
 
-/// One overlay mount, as the keeper sees it.
+/// One overlay mount, as the supervisor sees it.
 pub(super) struct Stack {
     pub target: PathBuf,
     pub upper: PathBuf,

@@ -10,11 +10,12 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 use serde::{Deserialize, Serialize};
 
-use crate::archive::Mirror;
 use crate::error::{Context, Result};
-use crate::{clock, files};
+use crate::mirror::Mirror;
+use crate::{clock, files, names};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -75,7 +76,7 @@ impl Journal {
         let mut mirror = Mirror::new(&tree, &self.repository);
         (mirror.skips, mirror.suspect_since, mirror.rescue) = (&skips, opened.time, rescue);
         mirror.copy(Path::new(""))?;
-        super::freshen(&self.repository, &mirror.written, &opened.tracked);
+        touch_sources(&self.repository, &mirror.written, &opened.tracked);
         fs::remove_file(self.marker()).at("remove", &self.marker())
     }
 
@@ -102,5 +103,16 @@ impl Journal {
 
     fn marker(&self) -> PathBuf {
         self.directory.join("open")
+    }
+}
+
+/// Makes restored sources newer than anything built from another attempt's, wherever that was cached. Other files
+/// keep their times, so that a restored build product does not look up to date when it was not.
+pub(super) fn touch_sources(root: &Path, restored: &[PathBuf], tracked: &[String]) {
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    let times = Timestamps { last_access: now, last_modification: now };
+    for path in restored.iter().filter(|path| tracked.binary_search(&names::from_path(path)).is_ok()) {
+        // A layer lists what it removed too.
+        let _ = rustix::fs::utimensat(CWD, root.join(path), &times, AtFlags::SYMLINK_NOFOLLOW);
     }
 }

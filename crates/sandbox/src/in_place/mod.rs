@@ -1,30 +1,28 @@
 //! The `none` backend: commands run in the checkout itself, one sandbox at a time, with no isolation.
 //!
-//! The helper outlives the main process, so it is the one that puts the checkout back: even `kill -9` leaves the
-//! checkout as it was. If the helper dies too, the journal is replayed when the repository is next opened.
+//! The server outlives the main process, so it is the one that puts the checkout back: even `kill -9` leaves the
+//! checkout as it was. If the server dies too, the journal is replayed when the repository is next opened.
 
 mod journal;
 
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use journal::Journal;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 use serde::{Deserialize, Serialize};
 
-use crate::archive::{self, ArchivedInstance, Mirror, Recorder, Shelf};
-use crate::backend::{Driver, Instance, Purpose, State};
-use crate::base::Base;
+use crate::backend::{Driver, Instance, RunFiles, State, TarInstance};
+use crate::base::repository_root;
+use crate::command_server::{self, Client};
 use crate::error::Result;
-use crate::helper::{self, Shell, protocol};
-use crate::{Options, environment, names, repository_root};
+use crate::mirror::Mirror;
+use crate::options::{Options, Purpose};
+use crate::tar_layers::{self, Recorder};
+use crate::{environment, messages};
 
 pub(crate) struct InPlace {
-    base: Arc<Base>,
-    options: Options,
-    shelf: Shelf,
+    run: RunFiles,
     plan: Plan,
 }
 
@@ -38,7 +36,8 @@ struct Plan {
 }
 
 impl InPlace {
-    pub fn open(base: Arc<Base>, home: &Path, directory: &Path, options: &Options) -> Self {
+    pub fn open(run: RunFiles) -> Self {
+        let RunFiles { base, home, directory, .. } = &run;
         let own = [home, directory.parent().unwrap_or(directory)].into_iter();
         let own = own.filter_map(|path| path.strip_prefix(base.repository()).ok().map(Path::to_owned));
         let plan = Plan {
@@ -47,29 +46,26 @@ impl InPlace {
             skipped: base.live_directories().chain(own).collect(),
             tracked: base.tracked().map(str::to_owned).collect(),
         };
-        Self { shelf: Shelf::new(directory, options.limits.disk_bytes), options: options.clone(), base, plan }
+        Self { run, plan }
     }
 }
 
 impl Driver for InPlace {
-    fn root(&self) -> &Path {
-        self.base.repository()
-    }
-
     fn start(&self, from: &State, purpose: Purpose) -> Result<Box<dyn Instance>> {
-        let shell = Shell::spawn(helper::command(helper::IN_PLACE_ROLE))?;
-        let mut instance = ArchivedInstance::new(shell, &self.shelf, from, Repair(self.plan.journal.clone()));
+        let _cleanup = Repair(self.plan.journal.clone());
+        let server = Client::spawn(command_server::command(command_server::IN_PLACE_ROLE))?;
+        let mut instance = TarInstance { server, store: self.run.layer_store(), state: from.clone(), _cleanup };
         instance.restore::<()>(&self.plan)?;
         let mut variables = environment::of_host();
         variables.extend(environment::certificates());
         // Nothing takes the network away here, so tools are not told that they are offline.
-        variables.extend(environment::for_commands(&Options { network: true, ..self.options.clone() }, purpose));
-        instance.shell.configure(self.root(), variables, &self.options.limits)?;
+        variables.extend(environment::for_commands(&Options { network: true, ..self.run.options.clone() }, purpose));
+        instance.server.configure(self.run.base.repository(), variables, &self.run.options.limits)?;
         Ok(Box::new(instance))
     }
 
     fn is_intact(&self, state: &str) -> bool {
-        self.shelf.is_intact(state)
+        self.run.layer_store().is_intact(state)
     }
 
     fn max_instances(&self) -> Option<usize> {
@@ -79,7 +75,7 @@ impl Driver for InPlace {
     fn notices(&self) -> Vec<String> {
         let shared =
             |path: PathBuf| format!("{}/ is too large to journal: attempts' changes to it stay", path.display());
-        let mut notices: Vec<String> = self.base.live_directories().map(shared).collect();
+        let mut notices: Vec<String> = self.run.base.live_directories().map(shared).collect();
         let journal = &self.plan.journal;
         if journal.try_lock().is_some_and(|_lock| journal.is_open()) {
             notices.push(format!("the checkout could not be put back; its copy is in {}", journal.directory.display()));
@@ -94,7 +90,7 @@ impl Drop for InPlace {
     }
 }
 
-/// Puts the checkout back if a command killed the helper. A failure shows in the notices, and at the next start.
+/// Puts the checkout back if a command killed the server. A failure shows in the notices, and at the next start.
 struct Repair(Journal);
 
 impl Drop for Repair {
@@ -121,18 +117,18 @@ pub fn repair_checkout(directory: &Path, home: &Path) -> Result<Option<String>> 
     journal.and_then(|journal| journal.try_lock().map(|_lock| journal.recover())).unwrap_or(Ok(None))
 }
 
-/// The helper's whole life.
-pub(crate) fn keep() -> io::Result<()> {
-    let (input, output) = helper::pipes()?;
-    let plan: Plan = protocol::receive(&input)?;
-    let refuse = |error| protocol::send(&output, &Result::<()>::Err(error));
+/// Takes a plan on stdin, serves commands in the checkout, and then puts the checkout back.
+pub(crate) fn subprocess_main() -> io::Result<()> {
+    let (input, output) = messages::pipes()?;
+    let plan: Plan = messages::receive(&input)?;
+    let refuse = |error| messages::send(&output, &Result::<()>::Err(error));
     let _lock = match plan.journal.lock().and_then(|lock| plan.journal.recover().map(|_| lock)) {
         Ok(lock) => lock,
         Err(error) => return refuse(error),
     };
     let served = match enter(&plan, &input) {
         Ok(recorder) => {
-            protocol::send(&output, &Result::<()>::Ok(())).and_then(|()| helper::serve_with(Some(recorder)))
+            messages::send(&output, &Result::<()>::Ok(())).and_then(|()| command_server::serve(Some(recorder)))
         }
         Err(error) => refuse(error),
     };
@@ -147,19 +143,8 @@ fn enter(plan: &Plan, input: &File) -> Result<Recorder> {
     let mut mirror = Mirror::new(&plan.base, root);
     mirror.skips = &skips;
     mirror.copy(Path::new(""))?;
-    let restored = archive::receive_layers(input, root)?;
+    let restored = tar_layers::receive_layers(input, root)?;
     mirror.written.extend(restored.iter().filter_map(|path| path.strip_prefix(root).ok().map(Path::to_owned)));
-    freshen(root, &mirror.written, &plan.tracked);
+    journal::touch_sources(root, &mirror.written, &plan.tracked);
     Ok(Recorder::start(root, plan.skipped.iter().map(|path| root.join(path)).collect(), restored))
-}
-
-/// Makes restored sources newer than anything built from another attempt's, wherever that was cached. Other files
-/// keep their times, so that a restored build product does not look up to date when it was not.
-fn freshen(root: &Path, restored: &[PathBuf], tracked: &[String]) {
-    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-    let times = Timestamps { last_access: now, last_modification: now };
-    for path in restored.iter().filter(|path| tracked.binary_search(&names::from_path(path)).is_ok()) {
-        // A layer lists what it removed too.
-        let _ = rustix::fs::utimensat(CWD, root.join(path), &times, AtFlags::SYMLINK_NOFOLLOW);
-    }
 }

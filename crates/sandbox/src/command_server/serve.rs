@@ -1,33 +1,23 @@
-//! The helper's request loop.
+//! Takes requests on stdin, carries them out, and answers on stdout.
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsFd;
 use std::path::{Component, Path};
 
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use serde::Serialize;
 
 use super::processes;
-use super::protocol::{self, FileError, Request, Settings};
+use super::protocol::{FileError, Request, Settings};
 use super::runner::Runner;
-use crate::archive::Recorder;
 use crate::error::{Context, Result};
-use crate::{bytecode, files, names};
+use crate::tar_layers::Recorder;
+use crate::{bytecode, files, messages, names};
 
 /// Answers requests until stdin closes.
-pub(crate) fn serve() -> io::Result<()> {
-    serve_with(None)
-}
-
-/// Stdin and stdout, unbuffered, so that polling the descriptor tells the truth.
-pub(crate) fn pipes() -> io::Result<(File, File)> {
-    Ok((io::stdin().as_fd().try_clone_to_owned()?.into(), io::stdout().as_fd().try_clone_to_owned()?.into()))
-}
-
-pub(crate) fn serve_with(mut recorder: Option<Recorder>) -> io::Result<()> {
-    let (input, output) = pipes()?;
-    let settings: Settings = protocol::receive(&input)?;
+pub(crate) fn serve(mut recorder: Option<Recorder>) -> io::Result<()> {
+    let (input, output) = messages::pipes()?;
+    let settings: Settings = messages::receive(&input)?;
     let root = names::to_path(&settings.root);
     let mut runner = match Runner::new(settings) {
         Ok(runner) => runner,
@@ -36,7 +26,7 @@ pub(crate) fn serve_with(mut recorder: Option<Recorder>) -> io::Result<()> {
     reply(&output, Ok(()))?;
     loop {
         runner.idle()?;
-        match protocol::receive(&input) {
+        match messages::receive(&input) {
             Ok(request) => answer(request, &mut runner, recorder.as_mut(), &root, &output)?,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error),
@@ -63,19 +53,19 @@ fn answer(
         }
         Request::Write { path, bytes } => {
             let path = names::to_path(&path);
-            let write = || bytecode::outdating(&path, || files::write_regular(&path, &bytes));
-            let written = stays_inside(root, &path).and_then(|()| write());
+            let written = stays_inside(root, &path).and_then(|()| files::write_regular(&path, &bytes));
             reply(output, Ok(written.map_err(FileError::from)))
         }
         Request::SkipProcessIds { until } => reply(output, processes::skip_ids(until).doing("skip process ids")),
         Request::Remove { path } => reply(output, Ok(fs::remove_file(names::to_path(&path)).map_err(FileError::from))),
         Request::Put { path, blob } => {
             let path = names::to_path(&path);
-            let put = || bytecode::outdating(&root.join(&path), || files::put(root, &path, blob.as_ref()));
-            reply(output, despite_modes(|| put().at("write", &path)))
+            reply(output, despite_modes(|| files::put(root, &path, blob.as_ref()).at("write", &path)))
         }
-        Request::RemoveDoubtfulBytecode { paths } => {
-            paths.iter().for_each(|path| bytecode::remove_doubtful(&root.join(names::to_path(path))));
+        Request::RemoveStaleBytecode { paths } => {
+            for path in paths {
+                bytecode::remove_stale(&root.join(names::to_path(&path)), runner.variable("PYTHONPYCACHEPREFIX"));
+            }
             reply(output, Ok(()))
         }
         Request::Inspect { paths } => {
@@ -98,7 +88,7 @@ fn stays_inside(root: &Path, path: &Path) -> io::Result<()> {
 }
 
 fn reply<T: Serialize>(output: &File, result: Result<T>) -> io::Result<()> {
-    protocol::send(output, &result)
+    messages::send(output, &result)
 }
 
 /// Lets `action` past file modes, if this process may do that: a `chmod 000` must not hide a file from the patch.

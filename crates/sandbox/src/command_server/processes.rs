@@ -1,4 +1,6 @@
-//! The helper's descendants: which command each belongs to, what they use, and killing them.
+//! The server's descendants: which command each belongs to, what they use, and killing them.
+
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -8,11 +10,11 @@ use std::{fs, io, thread};
 
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 
-use crate::backend::Background;
+use super::protocol::Background;
 use crate::clock;
 
 /// A process that is stuck in the kernel must not hold up the attempt for ever.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Threads aside. A swarm much larger than this would leave its watcher no time to run in.
 pub(super) const MOST_PROCESSES: usize = 1024;
 const RECOUNT_AFTER: Duration = Duration::from_millis(20);
@@ -138,7 +140,7 @@ impl Processes {
 
     fn kill_where(&mut self, is_doomed: impl Fn(&Job) -> bool) {
         let start = Instant::now();
-        while start.elapsed() < KILL_PATIENCE {
+        while start.elapsed() < KILL_TIMEOUT {
             self.census();
             let doomed = |(_, job): &&(Process, Rc<Job>)| is_doomed(job);
             // A swarm that is still dying is not listed.

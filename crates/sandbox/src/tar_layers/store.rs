@@ -1,27 +1,27 @@
-//! Where a run's layers are kept. Each file is a line that names its parent, then the archive.
+//! Saves the layers that a server sends, and lists those of a checkpoint. Each file is a line that names its parent,
+//! then the archive.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use crate::backend::State;
 use crate::error::{Context, Result};
 use crate::{SandboxError, files};
 
 #[derive(Clone)]
-pub(crate) struct Shelf {
+pub(crate) struct LayerStore {
     directory: PathBuf,
     max_layer_bytes: u64,
 }
 
 /// A stored archive: its file, and where in the file it lies.
-pub(super) struct Layer {
+pub(crate) struct Layer {
     path: PathBuf,
     start: u64,
     pub size: u64,
 }
 
-impl Shelf {
+impl LayerStore {
     pub fn new(sandbox_directory: &Path, max_layer_bytes: u64) -> Self {
         Self { directory: sandbox_directory.join("archives"), max_layer_bytes }
     }
@@ -31,7 +31,7 @@ impl Shelf {
     }
 
     /// Oldest first.
-    pub(super) fn layers(&self, state: &State) -> Result<Vec<Layer>> {
+    pub(crate) fn layers(&self, state: &Option<String>) -> Result<Vec<Layer>> {
         let (mut layers, mut name) = (Vec::new(), state.clone().unwrap_or_default());
         while !name.is_empty() {
             let path = self.directory.join(&name);
@@ -50,8 +50,8 @@ impl Shelf {
         Ok(layers)
     }
 
-    /// Stores the chunks that a helper sends, and returns the new state.
-    pub(super) fn store(&self, parent: &State, mut chunks: impl Read) -> Result<String> {
+    /// Stores the chunks that a server sends, and returns the new state.
+    pub(crate) fn save(&self, parent: &Option<String>, mut chunks: impl Read) -> Result<String> {
         let action = "store a checkpoint";
         let lost = |_| SandboxError::lost("the sandbox ended while its checkpoint was being saved");
         let mut file = tempfile::NamedTempFile::new_in(files::private_directory(&self.directory)?).doing(action)?;

@@ -21,8 +21,8 @@ use super::snapshot::{self, Node, Scanner};
 use super::{confine, layers, mounts};
 use crate::backend::State;
 use crate::error::{Context, Result};
-use crate::helper::{self, protocol};
 use crate::{Options, SandboxError, files, names};
+use crate::{command_server, messages};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -52,15 +52,15 @@ pub(super) fn live_directory(sandbox_directory: &Path) -> PathBuf {
     sandbox_directory.join("live")
 }
 
-pub(crate) fn keep() -> io::Result<()> {
+pub(crate) fn subprocess_main() -> io::Result<()> {
     let channel = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    protocol::send(&channel, &confine::enter_user_namespace())?;
-    let plan: Plan = protocol::receive(&channel)?;
+    messages::send(&channel, &confine::enter_user_namespace())?;
+    let plan: Plan = messages::receive(&channel)?;
     let live = live_directory(&plan.directory).join(files::unique_name());
-    let outcome = Keeper::start(plan, &live, channel.try_clone()?).and_then(Keeper::serve);
+    let outcome = Supervisor::start(plan, &live, channel.try_clone()?).and_then(Supervisor::serve);
     // The processes are dead by now, and nothing can add to what is being removed.
     let removed = files::remove_tree(&live);
-    outcome.or_else(|error| protocol::send(&channel, &Err::<(), _>(error))).and(removed)
+    outcome.or_else(|error| messages::send(&channel, &Err::<(), _>(error))).and(removed)
 }
 
 /// The sandbox's first process. Killing it kills all the others.
@@ -73,7 +73,7 @@ impl Drop for FirstProcess {
     }
 }
 
-struct Keeper {
+struct Supervisor {
     channel: File,
     first: FirstProcess,
     layers: PathBuf,
@@ -93,7 +93,7 @@ struct Keeper {
     bytes_in_layers: u64,
 }
 
-impl Keeper {
+impl Supervisor {
     fn start(plan: Plan, live: &Path, channel: File) -> Result<Self> {
         let layers = files::private_directory(&layers::directory(&plan.directory))?;
         let stacks = mounts::prepare(&plan, &layers, live)?;
@@ -139,12 +139,12 @@ impl Keeper {
         self.reply(())?;
         loop {
             let mut polled = [PollFd::new(&self.channel, PollFlags::IN), PollFd::new(&exited, PollFlags::IN)];
-            let patience = Timespec::try_from(self.disk.patience()).ok();
-            rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, patience.as_ref()))
+            let time_to_next_check = Timespec::try_from(self.disk.time_to_next_check()).ok();
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, time_to_next_check.as_ref()))
                 .doing("watch the sandbox")?;
             match polled.map(|fd| !fd.revents().is_empty()) {
                 [_, true] => return Ok(()),
-                [true, _] => match protocol::receive(&self.channel) {
+                [true, _] => match messages::receive(&self.channel) {
                     Ok(request) => self.answer(request)?,
                     Err(_) => return Ok(()),
                 },
@@ -168,7 +168,7 @@ impl Keeper {
     }
 
     fn reply(&self, answer: impl Serialize) -> Result<()> {
-        protocol::send(&self.channel, &Ok::<_, SandboxError>(answer)).doing("answer the main process")
+        messages::send(&self.channel, &Ok::<_, SandboxError>(answer)).doing("answer the main process")
     }
 
     fn checkpoint(&mut self) -> Result<(State, bool)> {
@@ -240,10 +240,10 @@ fn changed_in(mount: usize, old: &Node, new: &Node) -> Vec<String> {
 
 fn run_first_process(plan: &Plan, stacks: &[Vec<String>], live: &Path) -> io::Result<()> {
     match confine::enter(plan, || mounts::build_root(plan, stacks, live)) {
-        Ok(()) => helper::serve(),
+        Ok(()) => command_server::serve(None),
         Err(error) => {
-            protocol::send(File::from(io::stdout().as_fd().try_clone_to_owned()?), &Err::<(), _>(error))?;
-            // Wait to be dismissed, or the keeper might report our death before the main process reads its cause.
+            messages::send(messages::pipes()?.1, &Err::<(), _>(error))?;
+            // Wait to be dismissed, or the supervisor might report our death before the main process reads its cause.
             io::copy(&mut io::stdin(), &mut io::sink()).map(drop)
         }
     }

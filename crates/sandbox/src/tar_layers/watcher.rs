@@ -43,26 +43,26 @@ impl Delta {
 /// A directory's names, each with its inode if it is a directory too.
 type Listing = BTreeMap<OsString, Option<u64>>;
 
-pub struct Tracker {
+pub struct TreeWatcher {
     skipped: Vec<PathBuf>,
     directories: BTreeMap<PathBuf, Listing>,
     /// In nanoseconds: whatever changed earlier has been reported.
     since: i128,
-    watcher: Option<Watcher>,
+    watcher: Option<Inotify>,
 }
 
-impl Tracker {
-    pub fn start(root: &Path, skipped: Vec<PathBuf>) -> Tracker {
-        Tracker::with_watcher(root, skipped, Watcher::new())
+impl TreeWatcher {
+    pub fn start(root: &Path, skipped: Vec<PathBuf>) -> TreeWatcher {
+        TreeWatcher::with_watcher(root, skipped, Inotify::new())
     }
 
-    fn with_watcher(root: &Path, skipped: Vec<PathBuf>, watcher: Option<Watcher>) -> Tracker {
-        let mut tracker = Tracker { skipped, directories: BTreeMap::new(), since: 0, watcher };
+    fn with_watcher(root: &Path, skipped: Vec<PathBuf>, watcher: Option<Inotify>) -> TreeWatcher {
+        let mut tree = TreeWatcher { skipped, directories: BTreeMap::new(), since: 0, watcher };
         // Otherwise what was written just now would count as a change.
         std::thread::sleep(CLOCK_TICK);
-        tracker.since = clock::coarse_now();
-        tracker.learn(root, &mut |_| ());
-        tracker
+        tree.since = clock::coarse_now();
+        tree.learn(root, &mut |_| ());
+        tree
     }
 
     /// What changed since the last call.
@@ -71,7 +71,7 @@ impl Tracker {
             std::thread::sleep(CLOCK_TICK);
         }
         let now = clock::coarse_now();
-        let dirty = self.watcher.as_mut().and_then(Watcher::dirty);
+        let dirty = self.watcher.as_mut().and_then(Inotify::dirty);
         let mut delta = Delta::default();
         // A file with several names changes under all of them, and inotify tells only of the one that was used.
         let has_other_names = |path: &PathBuf| path.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() > 1);
@@ -150,15 +150,15 @@ impl Tracker {
     }
 }
 
-struct Watcher {
+struct Inotify {
     events: OwnedFd,
     watched: HashMap<i32, PathBuf>,
 }
 
-impl Watcher {
-    fn new() -> Option<Watcher> {
+impl Inotify {
+    fn new() -> Option<Inotify> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        Some(Watcher { events, watched: HashMap::new() })
+        Some(Inotify { events, watched: HashMap::new() })
     }
 
     /// False if the machine has no watches left.
@@ -188,8 +188,8 @@ mod tests {
     use std::os::unix::fs::{MetadataExt, symlink};
 
     use super::*;
-    use crate::archive::layer;
     use crate::files;
+    use crate::tar_layers::layer;
 
     fn contents(root: &Path) -> Vec<(PathBuf, u32, Vec<u8>)> {
         let entries = walkdir::WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter().map(Result::unwrap);
@@ -220,21 +220,21 @@ mod tests {
     fn layers_rebuild_any_history_with_or_without_inotify() {
         for seed in 0..8 {
             let (original, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-            let watcher = if seed % 2 == 0 { Watcher::new() } else { None };
-            let mut tracker = Tracker::with_watcher(original.path(), Vec::new(), watcher);
+            let watcher = if seed % 2 == 0 { Inotify::new() } else { None };
+            let mut tree = TreeWatcher::with_watcher(original.path(), Vec::new(), watcher);
             let mut random = fastrand::Rng::with_seed(seed);
             for _ in 0..20 {
                 let mut delta = Delta::default();
                 for _ in 0..random.u8(1..3) {
                     (0..random.u8(1..12)).for_each(|_| change_at_random(original.path(), &mut random));
-                    delta.extend(tracker.take());
+                    delta.extend(tree.take());
                 }
                 let mut archive = Vec::new();
                 layer::pack(original.path(), &delta, &mut archive).unwrap();
                 layer::unpack(copy.path(), archive.as_slice()).unwrap();
                 assert_eq!(contents(copy.path()), contents(original.path()), "seed {seed}");
             }
-            assert_eq!(tracker.take(), Delta::default());
+            assert_eq!(tree.take(), Delta::default());
         }
     }
 }

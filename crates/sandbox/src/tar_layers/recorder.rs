@@ -1,4 +1,4 @@
-//! The helper's side of archived checkpoints.
+//! Runs in the sandbox: unpacks the layers that it starts from, and gives the paths and layers of what changes later.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -6,16 +6,16 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::layer;
-use super::tracker::{Delta, Tracker};
+use super::watcher::{Delta, TreeWatcher};
 use crate::error::{Context, Result};
-use crate::helper::protocol;
+use crate::messages;
 use crate::names;
 
 const CHUNK_BYTES: usize = 1 << 16;
 
 pub(crate) struct Recorder {
     top: PathBuf,
-    tracker: Tracker,
+    tree: TreeWatcher,
     unsaved: Delta,
     touched: BTreeSet<PathBuf>,
 }
@@ -23,8 +23,8 @@ pub(crate) struct Recorder {
 impl Recorder {
     /// Records changes under `top`. `restored` is what the layers changed before that.
     pub fn start(top: &Path, skipped: Vec<PathBuf>, restored: Vec<PathBuf>) -> Self {
-        let tracker = Tracker::start(top, skipped);
-        Self { top: top.to_owned(), tracker, unsaved: Delta::default(), touched: restored.into_iter().collect() }
+        let tree = TreeWatcher::start(top, skipped);
+        Self { top: top.to_owned(), tree, unsaved: Delta::default(), touched: restored.into_iter().collect() }
     }
 
     /// The paths under `root` that changed since the last call.
@@ -41,7 +41,7 @@ impl Recorder {
     pub fn send_layer(&mut self, output: &File) -> io::Result<()> {
         self.catch_up();
         let delta = std::mem::take(&mut self.unsaved);
-        protocol::send(output, &Result::<bool>::Ok(!delta.is_empty()))?;
+        messages::send(output, &Result::<bool>::Ok(!delta.is_empty()))?;
         if delta.is_empty() {
             return Ok(());
         }
@@ -52,7 +52,7 @@ impl Recorder {
     }
 
     fn catch_up(&mut self) {
-        let delta = self.tracker.take();
+        let delta = self.tree.take();
         self.touched.extend(replaced_paths(&delta));
         self.unsaved.extend(delta);
     }
@@ -82,7 +82,7 @@ impl Write for Chunks<'_> {
 pub(crate) fn receive_layers(input: &File, top: &Path) -> Result<Vec<PathBuf>> {
     let receive = || {
         let mut replaced = Vec::new();
-        for size in protocol::receive::<Vec<u64>>(input)? {
+        for size in messages::receive::<Vec<u64>>(input)? {
             let mut archive = BufReader::with_capacity(CHUNK_BYTES, input.take(size));
             replaced.extend(replaced_paths(&layer::unpack(top, &mut archive)?));
             io::copy(&mut archive, &mut io::sink())?;

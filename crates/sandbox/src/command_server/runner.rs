@@ -13,8 +13,8 @@ use rustix::fs::{Access, MemfdFlags};
 use rustix::process::{Pid, PidfdFlags};
 
 use super::processes::{Job, MOST_PROCESSES, Processes};
+use super::protocol::Background;
 use super::protocol::Settings;
-use crate::backend::Background;
 use crate::error::{Context, Result};
 use crate::output::HeadAndTail;
 use crate::{Exit, Output, SandboxError, names};
@@ -64,6 +64,10 @@ impl Runner {
             next_check: Instant::now(),
             breach: None,
         })
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&std::ffi::OsString> {
+        self.settings.environment.get(name)
     }
 
     /// Returns when stdin has a request or has closed.

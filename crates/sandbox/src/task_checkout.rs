@@ -3,21 +3,21 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
-use parking_lot::{Condvar, Mutex};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::archive::Mirror;
 use crate::base::Base;
 use crate::error::{Context, Result};
+use crate::mirror::Mirror;
 use crate::{Backend, Options, SandboxError, docker, files, program};
 
 const HIDE_FUTURE: &str = include_str!("hide_future.sh");
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Staged {
+pub(crate) struct TaskCheckout {
     pub checkout: PathBuf,
     /// Where the repository came from, in the image or on this machine.
     pub origin: PathBuf,
@@ -25,7 +25,7 @@ pub(crate) struct Staged {
     pub is_as_in_image: bool,
 }
 
-impl Staged {
+impl TaskCheckout {
     /// No other run can share this base, so it is kept with the run, and goes when that does.
     pub fn pin(&self, directory: &Path, options: &Options) -> Result<Base> {
         let base = Base::open(&self.checkout, directory, directory, options)?;
@@ -35,7 +35,7 @@ impl Staged {
 }
 
 /// `None` if the options ask for the user's checkout as it is.
-pub(crate) fn stage(repository: &Path, directory: &Path, options: &Options) -> Result<Option<Staged>> {
+pub(crate) fn make(repository: &Path, directory: &Path, options: &Options) -> Result<Option<TaskCheckout>> {
     if !options.in_image && options.commit.is_none() {
         return Ok(None);
     }
@@ -48,28 +48,24 @@ pub(crate) fn stage(repository: &Path, directory: &Path, options: &Options) -> R
         Some(commit) if !options.in_image => from_local(repository, commit, checkout, options)?,
         _ => from_image(directory, checkout, options)?,
     };
-    when_a_processor_is_free(|| run(&staged.checkout, "bash", &["-c", HIDE_FUTURE])).map_err(|complaint| {
-        SandboxError::failure(format!("cannot remove the repository's later history: {complaint}"))
-    })?;
+    when_a_processor_is_free(|| {
+        program::text(program::without_git_settings("bash", &staged.checkout).args(["-c", HIDE_FUTURE]))
+    })
+    .map_err(|complaint| SandboxError::failure(format!("cannot remove the repository's later history: {complaint}")))?;
     files::save(&record, &staged)?;
     Ok(Some(staged))
 }
 
 /// Packing a long history takes hundreds of megabytes, so dozens of workers must not all do it at once.
-fn when_a_processor_is_free<T>(work: impl FnOnce() -> T) -> T {
-    static BUSY: Mutex<usize> = Mutex::new(0);
-    static FREED: Condvar = Condvar::new();
-    let processors = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut busy = BUSY.lock();
-    FREED.wait_while(&mut busy, |busy| *busy >= processors);
-    *busy += 1;
-    let result = parking_lot::MutexGuard::unlocked(&mut busy, work);
-    *busy -= 1;
-    FREED.notify_one();
-    result
+fn when_a_processor_is_free<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| ThreadPoolBuilder::new().build().ok());
+    match &*POOL {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
 }
 
-fn from_local(repository: &Path, commit: &str, checkout: PathBuf, options: &Options) -> Result<Staged> {
+fn from_local(repository: &Path, commit: &str, checkout: PathBuf, options: &Options) -> Result<TaskCheckout> {
     let origin = repository.canonicalize();
     let origin =
         origin.map_err(|error| SandboxError::config(format!("cannot open {}: {error}", repository.display())))?;
@@ -87,10 +83,10 @@ fn from_local(repository: &Path, commit: &str, checkout: PathBuf, options: &Opti
             .filter(|name| !checkout.join(name).exists())
             .map_or(Ok(()), |name| mirror.copy(name.as_ref()))?;
     }
-    Ok(Staged { checkout, origin, is_as_in_image: false })
+    Ok(TaskCheckout { checkout, origin, is_as_in_image: false })
 }
 
-fn from_image(directory: &Path, checkout: PathBuf, options: &Options) -> Result<Staged> {
+fn from_image(directory: &Path, checkout: PathBuf, options: &Options) -> Result<TaskCheckout> {
     let origin = docker::copy_repository(directory, options, &checkout)?;
     let dot_git = checkout.join(".git");
     let has_history = dot_git.symlink_metadata().is_ok_and(|found| found.is_dir());
@@ -121,7 +117,7 @@ fn from_image(directory: &Path, checkout: PathBuf, options: &Options) -> Result<
             is_as_in_image = false;
         }
     }
-    Ok(Staged { checkout, origin, is_as_in_image })
+    Ok(TaskCheckout { checkout, origin, is_as_in_image })
 }
 
 /// SWE-bench's images commit their installation's edits on top of the task's commit, under that name.
@@ -131,24 +127,12 @@ fn is_at(checkout: &Path, commit: &str) -> Result<bool> {
 }
 
 fn resolve(repository: &Path, commit: &str) -> Result<String> {
-    run(repository, "git", &["rev-parse", "--verify", "--end-of-options", &format!("{commit}^{{commit}}")]).map_err(
-        |complaint| {
-            SandboxError::config(format!(
-                "the repository has no commit {commit} ({complaint}); fetch it, or correct it"
-            ))
-        },
-    )
+    git(repository, &["rev-parse", "--verify", "--end-of-options", &format!("{commit}^{{commit}}")]).map_err(|error| {
+        SandboxError::config(format!("the repository has no commit {commit} ({error}); fetch it, or correct it"))
+    })
 }
 
 fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
-    run(directory, "git", arguments).map_err(|complaint| SandboxError::failure(format!("git failed: {complaint}")))
-}
-
-/// With none of the user's git settings, and never in a repository that merely encloses `directory`.
-fn run(directory: &Path, name: &str, arguments: &[&str]) -> Result<String, String> {
-    let mut command = Command::new(name);
-    command.args(arguments).current_dir(directory).stdin(Stdio::null()).env_clear();
-    command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("GIT_CONFIG_NOSYSTEM", "1");
-    command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
-    program::text(&mut command)
+    let printed = program::text(program::without_git_settings("git", directory).args(arguments));
+    printed.map_err(|complaint| SandboxError::failure(format!("git failed: {complaint}")))
 }

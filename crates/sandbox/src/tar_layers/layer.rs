@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD};
 use tar::{Archive, Builder, EntryType, Header};
 
-use super::tracker::Delta;
+use super::watcher::Delta;
 use crate::{clock, files};
 
 /// Tar keeps whole seconds, and build tools compare finer times than that.
