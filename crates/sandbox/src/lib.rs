@@ -48,6 +48,7 @@ mod workspace;
 pub use base::repository_root;
 pub use changes::Changes;
 pub use cleanup::{Ledger, holds_files, release_run, remove_unused};
+pub use command_server::Interrupter;
 pub use disk_space::{disk_usage, free_bytes, reclaim};
 pub use docker::{describe_engine, has_image, remove_image};
 pub use error::{ErrorKind, SandboxError};

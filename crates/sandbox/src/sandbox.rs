@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{Instance, State};
 use crate::changes::Tracker;
-use crate::command_server::{Background, FileError, Request};
+use crate::command_server::{Background, FileError, Interrupter, Request};
 use crate::error::Result;
 use crate::{Change, Changes, Exit, Output, SandboxError, bytecode, files, names};
 
@@ -65,6 +65,11 @@ impl Sandbox {
         self.instance.annotate(&mut output);
         self.pending_notes.drain(..).for_each(|note| output.note(&note));
         Ok(output)
+    }
+
+    /// A handle by which another thread can end this sandbox.
+    pub fn interrupter(&mut self) -> Result<Interrupter> {
+        Interrupter::new().inspect(|interrupter| self.instance.server().interrupters.push(interrupter.clone()))
     }
 
     /// The backend names a touched path once, and two jobs need it.

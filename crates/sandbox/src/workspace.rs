@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{Driver, RunFiles, State};
 use crate::base::Base;
 use crate::changes::{Baseline, Tracker};
-use crate::command_server::Background;
+use crate::command_server::{Background, Interrupter};
 use crate::docker::Docker;
 use crate::error::Result;
 use crate::files::Found;
@@ -31,6 +31,7 @@ pub struct Workspace {
     prepared: Prepared,
     /// What was undone of a run that crashed in the checkout.
     recovery: Option<String>,
+    interrupter: Interrupter,
 }
 
 /// The outcome of the command that runs once, below every sandbox.
@@ -67,7 +68,14 @@ impl Workspace {
             Backend::Docker => Box::new(Docker::open(run, image_has_files)?),
             Backend::None => Box::new(InPlace::open(run)),
         };
-        let mut workspace = Workspace { base, driver, directory, prepared: Prepared::default(), recovery };
+        let mut workspace = Workspace {
+            base,
+            driver,
+            directory,
+            prepared: Prepared::default(),
+            recovery,
+            interrupter: Interrupter::new()?,
+        };
         workspace.prepared = workspace.prepare(options)?;
         Ok(workspace)
     }
@@ -95,6 +103,11 @@ impl Workspace {
             sandbox.restart(&commands.unwrap_or_default())?;
         }
         Ok(sandbox)
+    }
+
+    /// Ends every sandbox, from any thread. Running commands and all later ones fail.
+    pub fn interrupt(&self) {
+        self.interrupter.interrupt();
     }
 
     /// How many sandboxes can exist at once, if there is a limit.
@@ -131,8 +144,10 @@ impl Workspace {
     }
 
     fn start(&self, from: &State, purpose: Purpose) -> Result<Sandbox> {
+        let mut instance = self.driver.start(&from.clone().or_else(|| self.prepared.state.clone()), purpose)?;
+        instance.server().interrupters.push(self.interrupter.clone());
         Ok(Sandbox {
-            instance: self.driver.start(&from.clone().or_else(|| self.prepared.state.clone()), purpose)?,
+            instance,
             tracker: Tracker::new(self.base.clone(), self.prepared.baseline.clone()),
             root: self.root().to_owned(),
             prepared: self.prepared.state.clone(),

@@ -8,6 +8,7 @@ use rustix::process::{Pid, PidfdFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::interrupter::{self, Interrupter};
 use super::protocol::Settings;
 use crate::environment::Environment;
 use crate::error::{Context, Result};
@@ -18,13 +19,14 @@ const CLOSING_TIMEOUT: Timespec = Timespec { tv_sec: 120, tv_nsec: 0 };
 /// Dropping it ends the server and waits for that.
 pub(crate) struct Client {
     child: Child,
+    pub interrupters: Vec<Interrupter>,
 }
 
 impl Client {
     /// Starts `command`, which must become a server. Call [`Client::configure`] next.
     pub fn spawn(mut command: Command) -> Result<Self> {
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().doing("start the sandbox")?;
-        Ok(Self { child })
+        Ok(Self { child, interrupters: Vec::new() })
     }
 
     /// Says where commands run, and with what. `environment` is all that they get.
@@ -46,9 +48,13 @@ impl Client {
     }
 
     pub fn exchange(&mut self, request: &impl Serialize) -> Result<Vec<u8>> {
-        let (input, output) = self.pipes()?;
+        let (input, output) = self.child.stdin.as_mut().zip(self.child.stdout.as_mut()).ok_or_else(killed)?;
         // A server that could not start may have said why before it closed its end.
         let _ = messages::send(input, request);
+        if !interrupter::wait_for(&*output, &self.interrupters) {
+            self.child.stdin = None;
+            return Err(SandboxError::lost("the sandbox was interrupted"));
+        }
         messages::receive_bytes(output).map_err(|_| killed())
     }
 

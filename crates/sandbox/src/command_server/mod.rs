@@ -4,6 +4,7 @@
 //! it kills everything that it started and exits.
 
 mod client;
+mod interrupter;
 mod machine;
 mod processes;
 mod protocol;
@@ -14,6 +15,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 pub(crate) use client::Client;
+pub use interrupter::Interrupter;
 pub(crate) use protocol::{Background, FileError, Request};
 pub(crate) use serve::serve;
 

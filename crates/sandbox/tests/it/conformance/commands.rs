@@ -68,3 +68,19 @@ fn python_runs_the_new_code_after_shell_edits_of_the_same_size_within_a_second()
         assert_eq!(changed_paths(&mut sandbox), ["m.py", "settled.py"]);
     }
 }
+
+pub fn another_thread_can_end_one_sandbox_or_all(fixture: Fixture) {
+    let workspace = fixture.open();
+    let mut sandbox = fresh(&workspace);
+    let interrupter = sandbox.interrupter().unwrap();
+    let thread = std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(50));
+        interrupter.interrupt();
+    });
+    assert!(sandbox.run("sleep 600", super::PATIENCE).is_err() && sandbox.run("true", super::PATIENCE).is_err());
+    drop((thread.join(), sandbox));
+    let mut sandbox = fresh(&workspace);
+    run(&mut sandbox, "true");
+    workspace.interrupt();
+    assert!(sandbox.run("sleep 600", super::PATIENCE).is_err());
+}

@@ -98,6 +98,7 @@ macro_rules! conformance {
 conformance! {
     every_backend: [
         commands::each_has_a_fresh_shell_at_the_root_and_no_input,
+        commands::another_thread_can_end_one_sandbox_or_all,
         commands::a_timeout_keeps_the_output_and_kills_the_whole_tree,
         commands::background_processes_last_for_the_attempt_and_start_again_in_a_fork,
         files::changes_are_exact_whatever_is_done_to_git,
