@@ -78,7 +78,7 @@ fn a_mistake_is_named_with_its_place_before_anything_is_spent() {
         ("\n\nmodel = hunter2", "config.toml:3: this is not TOML"),
         ("attempts = 0", "config.toml:1: `attempts` has a bad value: the number of attempts must be from 1"),
         ("budget = nan", "above zero"),
-        ("strategy = 'best'", "use one of auto, sample"),
+        ("strategy = 'best'", "use one of auto, mcts, replay, sample"),
         ("jobs = [1, 'a']", "takes one string or number"),
         ("network = 'perhaps'", "takes true or false"),
         ("max_steps = 1\nmax-steps = 2", "set twice"),
