@@ -2,7 +2,6 @@
 
 use offshoot_history::{Attempt, Reproduction, Tree};
 use offshoot_sandbox::Change;
-use offshoot_syntax::FileEdit;
 
 use crate::services::Services;
 
@@ -84,14 +83,5 @@ impl Candidate {
             Ok(changes) => self.changes = changes,
             Err(error) => self.fault = Some(error.to_string()),
         }
-    }
-}
-
-/// A change as the syntax crate sees it.
-pub fn file_edit(change: &Change) -> FileEdit<'_> {
-    FileEdit {
-        path: &change.path,
-        before: change.before.as_ref().map(|blob| blob.bytes.as_slice()),
-        after: change.after.as_ref().map(|blob| blob.bytes.as_slice()),
     }
 }

@@ -28,7 +28,6 @@ pub mod select;
 pub mod services;
 pub mod strategy;
 mod tools;
-mod words;
 
 pub use error::{Error, Result};
 pub use run::{Retry, Run, Submission};

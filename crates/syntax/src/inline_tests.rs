@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use crate::language::Language;
+use crate::grammar::Grammar;
 
 /// The test-only items of a Rust file, attributes included, each with the path of the inline module around it.
 /// Other languages have none.
 pub fn inline_tests(path: &str, source: &[u8]) -> Vec<(String, Range<usize>)> {
-    let may_have_some = Language::of(path) == Some(Language::Rust) && memchr::memmem::find(source, b"test").is_some();
-    let Some(tree) = may_have_some.then(|| Language::Rust.parse(source, None)).flatten() else {
+    let may_have_some = Grammar::of(path) == Some(Grammar::Rust) && memchr::memmem::find(source, b"test").is_some();
+    let Some(tree) = may_have_some.then(|| Grammar::Rust.parse(source, None)).flatten() else {
         return Vec::new();
     };
     let text = |node: Node| String::from_utf8_lossy(&source[node.byte_range()]);

@@ -1,102 +1,94 @@
-//! The supported languages, and parsing within limits.
+//! The one table of file extensions: it takes a path, and says what the file is written in.
 
-use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
-
-use tree_sitter::{ParseOptions, ParseState, Parser, Tree};
-
-use crate::hazards;
-
-/// Larger files are generated or data, and would take seconds to parse.
-pub(crate) const MAX_SOURCE_BYTES: usize = 4 << 20;
-
-/// Error recovery can take quadratic time on text that is not in the language at all.
-const MAX_PARSE_TIME: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Language {
-    Python,
-    JavaScript,
-    TypeScript,
-    Tsx,
-    Rust,
-    Go,
-    Java,
-    C,
-    Cpp,
-    CSharp,
-    Ruby,
-    Php,
+/// A programming language, or a format of text.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Language {
+    /// As a Markdown code block is tagged.
+    pub name: &'static str,
+    /// What builds and runs it.
+    pub family: Family,
+    extensions: &'static str,
 }
+
+/// Languages that share their build tools and test runners.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs, reason = "the names say all")]
+pub enum Family {
+    Perl,
+    Php,
+    Ruby,
+    C,
+    DotNet,
+    Swift,
+    Jvm,
+    JavaScript,
+    Go,
+    Rust,
+    Python,
+    Shell,
+    Data,
+    Prose,
+}
+
+const fn language(name: &'static str, family: Family, extensions: &'static str) -> Language {
+    Language { name, family, extensions }
+}
+
+const LANGUAGES: &[Language] = &[
+    language("python", Family::Python, "py pyi pyw"),
+    language("cython", Family::Python, "pyx pxd"),
+    language("javascript", Family::JavaScript, "js jsx mjs cjs"),
+    language("typescript", Family::JavaScript, "ts mts cts"),
+    language("tsx", Family::JavaScript, "tsx"),
+    language("rust", Family::Rust, "rs"),
+    language("go", Family::Go, "go"),
+    language("java", Family::Jvm, "java"),
+    language("kotlin", Family::Jvm, "kt"),
+    language("scala", Family::Jvm, "scala"),
+    language("groovy", Family::Jvm, "groovy"),
+    language("c", Family::C, "c"),
+    // A `.h` file may be in either language, and the C++ grammar reads both.
+    language("cpp", Family::C, "h cc cpp cxx c++ hh hpp hxx h++ inl tcc"),
+    language("csharp", Family::DotNet, "cs"),
+    language("swift", Family::Swift, "swift"),
+    language("ruby", Family::Ruby, "rb rake gemspec"),
+    language("php", Family::Php, "php"),
+    language("perl", Family::Perl, "pl pm"),
+    language("sh", Family::Shell, "sh bash"),
+    language("json", Family::Data, "json"),
+    language("toml", Family::Data, "toml"),
+    language("yaml", Family::Data, "yaml yml"),
+    language("xml", Family::Data, "xml"),
+    language("ini", Family::Data, "ini cfg"),
+    language("text", Family::Prose, "md markdown rst adoc"),
+];
 
 impl Language {
-    pub const COUNT: usize = Self::Php as usize + 1;
-
-    pub fn of(path: &str) -> Option<Self> {
+    /// The language of a file, by its extension in any letter case.
+    pub fn of(path: &str) -> Option<&'static Language> {
         let (_, extension) = path.rsplit_once('.')?;
-        Some(match extension.to_ascii_lowercase().as_str() {
-            "py" | "pyi" | "pyw" => Self::Python,
-            "js" | "jsx" | "mjs" | "cjs" => Self::JavaScript,
-            "ts" | "mts" | "cts" => Self::TypeScript,
-            "tsx" => Self::Tsx,
-            "rs" => Self::Rust,
-            "go" => Self::Go,
-            "java" => Self::Java,
-            "c" => Self::C,
-            // A `.h` file may be in either language, and the C++ grammar reads both.
-            "h" | "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" | "h++" | "inl" | "tcc" => Self::Cpp,
-            "cs" => Self::CSharp,
-            "rb" | "rake" | "gemspec" => Self::Ruby,
-            "php" => Self::Php,
-            _ => return None,
-        })
+        LANGUAGES.iter().find(|it| it.extensions.split(' ').any(|known| known.eq_ignore_ascii_case(extension)))
     }
 
-    /// Like [`Self::of`], but reads a header without any C++ as C, whose grammar is several times faster to load.
-    pub fn of_source(path: &str, source: &[u8]) -> Option<Self> {
-        let has = |word: &&str| memchr::memmem::find(source, word.as_bytes()).is_some();
-        let cpp = ["::", "class ", "namespace ", "template", "public:", "operator", "virtual ", "using "];
-        if path.ends_with(".h") && !cpp.iter().any(has) { Some(Self::C) } else { Self::of(path) }
-    }
-
-    /// `None` if the source is past the size or time limit. `edited` is an earlier tree to reuse.
-    pub fn parse(self, source: &[u8], edited: Option<&Tree>) -> Option<Tree> {
-        parse(&self.grammar(), &hazards::defuse(self, source), edited)
-    }
-
-    pub fn grammar(self) -> tree_sitter::Language {
-        match self {
-            Self::Python => tree_sitter_python::LANGUAGE,
-            Self::JavaScript => tree_sitter_javascript::LANGUAGE,
-            Self::TypeScript => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
-            Self::Tsx => tree_sitter_typescript::LANGUAGE_TSX,
-            Self::Rust => tree_sitter_rust::LANGUAGE,
-            Self::Go => tree_sitter_go::LANGUAGE,
-            Self::Java => tree_sitter_java::LANGUAGE,
-            Self::C => tree_sitter_c::LANGUAGE,
-            Self::Cpp => tree_sitter_cpp::LANGUAGE,
-            Self::CSharp => tree_sitter_c_sharp::LANGUAGE,
-            Self::Ruby => tree_sitter_ruby::LANGUAGE,
-            Self::Php => tree_sitter_php::LANGUAGE_PHP,
+    /// What starts a comment that runs to the end of its line.
+    pub fn line_comment(&self) -> Option<&'static str> {
+        match self.family {
+            Family::Prose => None,
+            Family::Data if matches!(self.name, "json" | "xml") => None,
+            Family::Python | Family::Ruby | Family::Perl | Family::Shell | Family::Data => Some("#"),
+            _ => Some("//"),
         }
-        .into()
     }
 }
 
-pub(crate) fn parse_shell(command: &str) -> Option<Tree> {
-    parse(&tree_sitter_bash::LANGUAGE.into(), &hazards::defuse_shell(command), None)
-}
-
-fn parse(grammar: &tree_sitter::Language, source: &[u8], edited: Option<&Tree>) -> Option<Tree> {
-    if source.len() > MAX_SOURCE_BYTES {
-        return None;
+impl Family {
+    /// The family of a file, by its extension.
+    pub fn of(path: &str) -> Option<Family> {
+        Language::of(path).map(|language| language.family)
     }
-    let mut parser = Parser::new();
-    parser.set_language(grammar).ok()?;
-    let started = Instant::now();
-    let mut within_limit = |_: &ParseState| {
-        if started.elapsed() < MAX_PARSE_TIME { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    };
-    let options = ParseOptions::new().progress_callback(&mut within_limit);
-    parser.parse_with_options(&mut |offset, _| source.get(offset..).unwrap_or_default(), edited, Some(options))
+
+    /// Whether an edit takes effect only after a build.
+    pub fn is_compiled(self) -> bool {
+        matches!(self, Family::C | Family::DotNet | Family::Swift | Family::Jvm | Family::Go | Family::Rust)
+    }
 }

@@ -1,4 +1,19 @@
-//! What a path says about its file.
+//! What a path says about its file: whether it is a test or documentation. Paths are relative to the repository.
+
+use crate::language::Family;
+
+const PROSE_DIRECTORIES: &[&str] = &["doc", "docs", "changelog", "changes", "newsfragments"];
+const PROSE_NAMES: &[&str] = &["authors", "changelog", "changes", "contributors", "history", "news", "readme"];
+const TEST_CONFIGURATION: &[&str] = &[
+    "pytest.",
+    ".pytest.",
+    "jest.config.",
+    "jest.setup.",
+    "vitest.config.",
+    ".mocharc",
+    "nextest.toml",
+    "phpunit.xml",
+];
 
 /// Singular `test` and `testing` are handled apart: they also name shipped packages.
 const TEST_DIRECTORIES: &[&str] =
@@ -22,14 +37,15 @@ fn is_test_directory(parents: &[&str], directory: &str, file: &str) -> bool {
     }
 }
 
-fn is_test_file(file: &str) -> bool {
-    let Some((stem, extension)) = file.rsplit_once('.') else { return false };
+/// Whether a file is named as its language names a file of tests, whatever directory it is in.
+pub fn is_test_file(path: &str) -> bool {
+    let Some((stem, _)) = file_name(path).rsplit_once('.') else { return false };
     let lower = stem.to_ascii_lowercase();
     let ends_with_any = |text: &str, suffixes: &[&str]| suffixes.iter().any(|suffix| text.ends_with(suffix));
-    match extension.to_ascii_lowercase().as_str() {
-        "go" => lower.ends_with("_test"),
-        "java" | "kt" | "scala" | "cs" | "php" | "swift" => ends_with_any(stem, &["Test", "Tests"]),
-        "rb" if lower.ends_with("_spec") => true,
+    match Family::of(path) {
+        Some(Family::Go) => lower.ends_with("_test"),
+        Some(Family::Jvm | Family::DotNet | Family::Php | Family::Swift) => ends_with_any(stem, &["Test", "Tests"]),
+        Some(Family::Ruby) if lower.ends_with("_spec") => true,
         _ => {
             matches!(lower.as_str(), "tests" | "conftest")
                 || lower.starts_with("test_")
@@ -38,8 +54,41 @@ fn is_test_file(file: &str) -> bool {
     }
 }
 
+/// Whether a file configures a test runner.
+pub fn is_test_configuration(path: &str) -> bool {
+    let name = file_name(path);
+    name == "conftest.py" || TEST_CONFIGURATION.iter().any(|start| name.starts_with(start)) && name != "pytest.py"
+}
+
+/// Whether a file is documentation.
+pub fn is_prose(path: &str) -> bool {
+    let (stem, extension) = stem_and_extension(path);
+    let top = path.split_once('/').map(|(top, _)| top.to_ascii_lowercase()).unwrap_or_default();
+    let is_plain = matches!(extension.as_str(), "" | "txt");
+    Family::of(path) == Some(Family::Prose)
+        || is_plain
+            && (PROSE_DIRECTORIES.contains(&top.as_str()) || PROSE_NAMES.contains(&stem.to_lowercase().as_str()))
+}
+
+/// A file's stem, and its extension in lower case.
+pub fn stem_and_extension(path: &str) -> (&str, String) {
+    let file = file_name(path);
+    let (stem, extension) = file.rsplit_once('.').unwrap_or((file, ""));
+    (stem, extension.to_ascii_lowercase())
+}
+
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// All of a path but its last part.
+pub fn directory(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(directory, _)| directory)
+}
+
 /// Resolves `.` and `..` without touching the file system.
-pub(crate) fn join(directory: &str, path: &str) -> String {
+pub fn join(directory: &str, path: &str) -> String {
     let directory = if path.starts_with('/') { "" } else { directory };
     let root = if path.starts_with('/') || directory.starts_with('/') { "/" } else { "" };
     let mut parts = Vec::new();

@@ -2,8 +2,7 @@
 
 use offshoot_sandbox::{Change, Exit};
 
-use super::executor::{TestExecutor, digest, key};
-use super::split::is_configuration;
+use super::executor::{TestExecutor, key};
 use crate::error::Result;
 
 const OUTPUT_BYTES: usize = 4000;
@@ -17,11 +16,14 @@ pub fn failure(executor: TestExecutor, command: &str, changes: &[Change]) -> Res
     let named = offshoot_syntax::shell_words(command);
     let is_asked_for = |change: &&Change| {
         let path = &change.path;
-        change.before.is_none() && splitter.is_test(path) && !is_configuration(path) && named.contains(path)
+        change.before.is_none()
+            && splitter.is_test(path)
+            && !offshoot_syntax::paths::is_test_configuration(path)
+            && named.contains(path)
     };
     let new_tests: Vec<Change> = changes.iter().filter(is_asked_for).cloned().collect();
     let tree = splitter.combine(&splitter.code(changes), &new_tests);
-    executor.checker.memos.get_or_compute(&key("accept", &(command, digest(&tree))), || {
+    executor.checker.memos.get_or_compute(&key("accept", &(command, offshoot_syntax::bytes_key(&tree))), || {
         let output = executor.sandbox(&tree)?.run_bounded(command, executor.limits().command, OUTPUT_BYTES)?;
         let text = String::from_utf8_lossy(&output.text);
         Ok(match output.exit {

@@ -1,6 +1,8 @@
 //! Runs tests on a tree. Every run is in a fresh sandbox and is stored under what went into it, so no run is made
 //! twice, whether by another thread, a later wave or a resumed process.
 
+use offshoot_syntax::paths::is_prose;
+use offshoot_syntax::{Family, bytes_key};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -11,17 +13,14 @@ use serde::Serialize;
 
 use super::Checker;
 use super::near::tests_near;
-use super::runner::{self, Limits, Project, Report, Runner, Selection, Suite};
 use super::split::Splitter;
-use crate::candidate::file_edit;
 use crate::error::Result;
-use crate::words::text_of;
+use offshoot_testrun::{Limits, Project, Report, Subset, Suite};
 
 /// Test code beyond this size usually takes minutes, so the whole suite is not even tried.
 const LARGE_SUITE_BYTES: u64 = 2 << 20;
 /// A suite is slow once it takes this share of the time limit, and one of its tests hangs at half of that.
 const SLOW_SHARE: f64 = 0.1;
-const COMPILED: &[&str] = &["c", "h", "cc", "cpp", "hpp", "rs", "go", "java", "kt", "scala", "cs", "swift"];
 
 /// What is known about the project's tests before any is run.
 pub struct Setup {
@@ -35,9 +34,10 @@ pub struct Setup {
 impl Setup {
     pub fn new(checker: &Checker) -> Self {
         let settings = &checker.settings;
-        let project = Project::open(checker.workspace.root(), checker.workspace.base_dir());
+        let project =
+            Project::open(checker.workspace.root(), checker.workspace.base_dir(), settings.sandbox.image.is_none());
         let suite = match &settings.tests {
-            Tests::Detect => runner::detect(&project, settings.sandbox.image.is_none()),
+            Tests::Detect => Suite::detect(&project),
             Tests::Command(command) => Some(Suite::new(command, &project)),
             Tests::Off => None,
         };
@@ -58,7 +58,7 @@ pub struct Code {
 #[derive(Clone)]
 pub struct Job<'a> {
     pub suite: &'a Suite,
-    pub selection: Selection,
+    pub subset: Subset,
     /// An author's changes to tests. Without any, the base's tests are run.
     pub tests: &'a [Change],
     pub files: &'a [ReproductionFile],
@@ -67,12 +67,12 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(suite: &'a Suite, selection: Selection) -> Self {
-        Self { suite, selection, tests: &[], files: &[], round: 0 }
+    pub fn new(suite: &'a Suite, subset: Subset) -> Self {
+        Self { suite, subset, tests: &[], files: &[], round: 0 }
     }
 
     fn key(&self, code: &Code) -> String {
-        key("tests", &(&code.cluster, &self.suite.command, &self.selection, digest(self.tests), self.files, self.round))
+        key("tests", &(&code.cluster, &self.suite.command, &self.subset, bytes_key(self.tests), self.files, self.round))
     }
 }
 
@@ -85,13 +85,8 @@ pub struct TestExecutor<'a> {
 impl<'a> TestExecutor<'a> {
     pub fn code(self, changes: &[Change]) -> Result<Code> {
         let changes = self.setup.splitter.code(changes);
-        let cluster = self.checker.memos.get_or_compute(&key("cluster", &digest(&changes)), || {
-            let mode = |change: &Change| change.after.as_ref().map(|blob| blob.mode);
-            let form = |change| (offshoot_syntax::fingerprint(&file_edit(change)), new_doc_tests(change), mode(change));
-            let is_changed = |(tree, doc_tests, _): &(Option<_>, Option<_>, _)| tree.is_some() || doc_tests.is_some();
-            let trees: Vec<_> = changes.iter().map(form).filter(is_changed).collect();
-            Ok(if trees.is_empty() { digest(&changes) } else { key("", &trees) })
-        })?;
+        let compute = || Ok(key("", &offshoot_syntax::code_key(&changes).unwrap_or_else(|| bytes_key(&changes))));
+        let cluster = self.checker.memos.get_or_compute(&key("cluster", &bytes_key(&changes)), compute)?;
         Ok(Code { cluster: if changes.is_empty() { String::new() } else { cluster }, changes })
     }
 
@@ -113,7 +108,7 @@ impl<'a> TestExecutor<'a> {
             // Compiling takes as long as it takes; only the tests are held to the base's pace.
             job.suite.build(&mut sandbox, &self.setup.project, self.limits())?;
         }
-        Ok(job.suite.run(&mut sandbox, &self.setup.project, &job.selection, limits)?)
+        Ok(job.suite.run(&mut sandbox, &self.setup.project, &job.subset, limits)?)
     }
 
     pub fn sandbox(self, changes: &[Change]) -> Result<Sandbox> {
@@ -146,7 +141,7 @@ impl<'a> TestExecutor<'a> {
     /// Generous for a patch that keeps the pace of `earlier`, so that one which hangs is stopped soon.
     pub fn limits_after(self, earlier: &Report, code: &Code, suite: &Suite) -> Limits {
         let usual = self.limits();
-        let is_compiled = |change: &Change| change.path.rsplit('.').next().is_some_and(|end| COMPILED.contains(&end));
+        let is_compiled = |change: &Change| Family::of(&change.path).is_some_and(Family::is_compiled);
         let may_rebuild = !suite.compiles() && code.changes.iter().any(is_compiled);
         let slack = usual.command.mul_f64(if may_rebuild { 0.5 } else { SLOW_SHARE / 3.0 });
         Limits {
@@ -163,7 +158,7 @@ impl<'a> TestExecutor<'a> {
     pub fn is_large(self, suite: &Suite) -> bool {
         // Cargo's test files are all of its sources, which says nothing about their pace.
         let sizes = self.test_files(suite).into_iter().map(|path| self.setup.project.files[path]);
-        suite.can_narrow() && suite.runner() != Some(Runner::Cargo) && sizes.sum::<u64>() > LARGE_SUITE_BYTES
+        suite.can_narrow() && !suite.narrows_by_source() && sizes.sum::<u64>() > LARGE_SUITE_BYTES
     }
 
     /// The whole suite on the base, unless it is slow and can be narrowed.
@@ -174,8 +169,7 @@ impl<'a> TestExecutor<'a> {
         let usual = self.limits();
         let can_narrow = suite.can_narrow() && !self.test_files(suite).is_empty();
         let command = if can_narrow { usual.command.mul_f64(SLOW_SHARE) } else { usual.command };
-        let report =
-            self.test(&Code::default(), &Job::new(suite, Selection::default()), Limits { command, ..usual })?;
+        let report = self.test(&Code::default(), &Job::new(suite, Subset::default()), Limits { command, ..usual })?;
         Ok(Some(report).filter(|report| report.exit.is_some() || !can_narrow))
     }
 
@@ -183,27 +177,27 @@ impl<'a> TestExecutor<'a> {
     pub fn keep_as_whole_base(self, suite: &Suite, report: Report) -> Result<()> {
         self.checker
             .memos
-            .get_or_compute(&Job::new(suite, Selection::default()).key(&Code::default()), || Ok(report))
+            .get_or_compute(&Job::new(suite, Subset::default()).key(&Code::default()), || Ok(report))
             .map(drop)
     }
 
     /// A file that needs what this machine lacks can stop the runner before any test, and must not hide the others.
-    pub fn without_files_that_stop_the_runner(self, suite: &Suite, selection: Selection) -> Result<Selection> {
-        let stops_the_runner = |selection: Selection| -> Result<bool> {
-            let report = self.test(&Code::default(), &Job::new(suite, selection), self.limits())?;
+    pub fn without_files_that_stop_the_runner(self, suite: &Suite, subset: Subset) -> Result<Subset> {
+        let stops_the_runner = |subset: Subset| -> Result<bool> {
+            let report = self.test(&Code::default(), &Job::new(suite, subset), self.limits())?;
             Ok(report.tests.is_empty() && report.exit.is_some_and(|status| status != 0))
         };
-        if selection.files.len() < 2 || !stops_the_runner(selection.clone())? {
-            return Ok(selection);
+        if subset.files.len() < 2 || !stops_the_runner(subset.clone())? {
+            return Ok(subset);
         }
         let mut sound = Vec::new();
-        for file in &selection.files {
-            if !stops_the_runner(Selection::of_files([file.clone()]))? {
+        for file in &subset.files {
+            if !stops_the_runner(Subset::of_files([file.clone()]))? {
                 sound.push(file.clone());
             }
         }
         // If all do, the bug may be the cause, and a patch can still show a fix.
-        Ok(if sound.is_empty() { selection } else { Selection::of_files(sound) })
+        Ok(if sound.is_empty() { subset } else { Subset::of_files(sound) })
     }
 
     pub fn near(self, suite: &Suite, code: &Code) -> Result<Vec<String>> {
@@ -215,34 +209,14 @@ impl<'a> TestExecutor<'a> {
         let changed = Some(paths(is_source)).filter(|paths| !paths.is_empty()).unwrap_or_else(|| paths(|_| true));
         self.checker.memos.get_or_compute(&key("near", &changed), || {
             let project = &self.setup.project;
-            Ok(match suite.runner() {
-                Some(Runner::Cargo) => changed.iter().map(|path| path.to_string()).collect(),
-                _ => tests_near(project, &self.test_files(suite), &changed, &self.checker.settings.issue),
+            Ok(match suite.narrows_by_source() {
+                true => changed.iter().map(|path| path.to_string()).collect(),
+                false => tests_near(project, &self.test_files(suite), &changed, &self.checker.settings.issue),
             })
         })
     }
 }
 
-/// A Rust file's doc comments, if they hold examples and have changed: there, a comment is a test.
-fn new_doc_tests(change: &Change) -> Option<Vec<String>> {
-    let [before, after] = [&change.before, &change.after].map(|blob| {
-        let text = text_of(blob.as_ref().filter(|_| change.path.ends_with(".rs")));
-        let comments = text.lines().map(str::trim).filter(|line| line.starts_with("///") || line.starts_with("//!"));
-        comments.map(String::from).collect::<Vec<_>>()
-    });
-    (before != after && before.iter().chain(&after).any(|line| line.contains("```"))).then_some(after)
-}
-
-fn is_prose(path: &str) -> bool {
-    [".md", ".rst", ".txt"].iter().any(|extension| path.ends_with(extension))
-}
-
 pub fn key(kind: &str, inputs: &impl Serialize) -> String {
     format!("{kind}:{}", blake3::hash(&serde_json::to_vec(inputs).unwrap_or_default()))
-}
-
-/// Equal for changes that leave the same bytes.
-pub fn digest(changes: &[Change]) -> String {
-    let state = |change: &Change| change.after.as_ref().map(|blob| (blob.mode, blake3::hash(&blob.bytes).to_string()));
-    key("", &changes.iter().map(|change| (&change.path, state(change))).collect::<Vec<_>>())
 }

@@ -7,13 +7,13 @@ use offshoot_history::{Author, Matrix, Reproduction, Row, TestOutcome};
 use super::TestPlan;
 use crate::candidate::Candidate;
 use crate::error::Result;
-use crate::words::{identifiers, text_of};
+use offshoot_syntax::words::{identifiers, text_of};
 
 use super::executor::{Code, Job, TestExecutor};
 use super::own_tests::{self, Batch};
 use super::private_names::blames_a_private_name;
 use super::regressions::Comparison;
-use super::runner::{COMMAND, Limits, Outcome, Report};
+use offshoot_testrun::{COMMAND, Limits, Report, Status};
 
 /// Each author's tests run on every patch, so without a bound the work would grow with the square of their number.
 const MOST_AUTHORS: usize = 16;
@@ -71,7 +71,7 @@ impl CrossRun<'_> {
     /// The author and the base go first, since they often show that the others need not be run.
     fn rows(&self) -> Result<Vec<Row>> {
         let (executor, batch, unchanged) = (self.executor, self.batch, Code::default());
-        let job = Job { tests: &batch.tests, files: &batch.files, ..Job::new(&batch.suite, batch.selection.clone()) };
+        let job = Job { tests: &batch.tests, files: &batch.files, ..Job::new(&batch.suite, batch.subset.clone()) };
         let at_most = Limits { command: executor.limits().command / 5, ..executor.limits() };
         let first = executor.test(self.authors_code().unwrap_or(&unchanged), &job, at_most)?;
         if self.authors_code().is_some() && !first.passes(COMMAND) && (batch.is_stray || first.tests.is_empty()) {
@@ -102,7 +102,7 @@ impl CrossRun<'_> {
             let holds = |text: &std::borrow::Cow<str>| text.contains(own_name(name));
             !batch.is_stray && after.iter().any(holds) && !before.iter().any(holds)
         };
-        let passed = reports.iter().flat_map(|report| report.named(Outcome::Passed));
+        let passed = reports.iter().flat_map(|report| report.named(Status::Passed));
         let mut names: BTreeSet<&str> = passed.filter(|name| !base.passes(name) || is_new(name)).collect();
         let is_one_check = !batch.files.is_empty() && !batch.is_stray && base.tests.is_empty();
         let status_tells = is_one_check || !base.passes(COMMAND);
@@ -118,8 +118,8 @@ impl CrossRun<'_> {
             blames_a_private_name(&report.explain(name), &author.changes, &subject.changes, issue)
         };
         match report.outcome(name) {
-            Some(Outcome::Passed) => TestOutcome::Pass,
-            Some(Outcome::Skipped) if name != COMMAND => TestOutcome::NoEvidence,
+            Some(Status::Passed) => TestOutcome::Pass,
+            Some(Status::Skipped) if name != COMMAND => TestOutcome::NoEvidence,
             _ if self.authors_code().is_some_and(is_excused) => TestOutcome::NoEvidence,
             _ => TestOutcome::Fail,
         }

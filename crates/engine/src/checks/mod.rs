@@ -9,7 +9,6 @@ mod own_tests;
 mod private_names;
 mod probe;
 mod regressions;
-mod runner;
 mod split;
 
 use std::collections::BTreeSet;
@@ -18,9 +17,10 @@ use std::sync::{Arc, OnceLock};
 use executor::{Setup, TestExecutor};
 use offshoot_history::{Checks, Matrix, Reproduction, Settings, Tests};
 use offshoot_sandbox::{Change, Workspace};
+pub use offshoot_testrun::COMMAND;
+use offshoot_testrun::{Project, Suite};
 use parking_lot::Mutex;
 use regressions::Comparison;
-pub use runner::COMMAND;
 use serde::{Deserialize, Serialize};
 
 use crate::candidate::Candidate;
@@ -29,8 +29,8 @@ use crate::services::{Journal, Memos, Services, Workers};
 
 /// The test command that a run would find in the checkout as it is now.
 pub fn detect_test_command(settings: &Settings) -> Option<String> {
-    let project = runner::Project::open(&settings.repository, &settings.repository);
-    runner::detect(&project, settings.sandbox.image.is_none()).map(|suite| suite.command)
+    let project = Project::open(&settings.repository, &settings.repository, settings.sandbox.image.is_none());
+    Suite::detect(&project).map(|suite| suite.command)
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -158,7 +158,7 @@ impl Checker {
     /// The existing test file that `test` names, relative to the root, if the suite can be narrowed to it.
     pub fn test_file(&self, test: &str) -> Option<String> {
         let Setup { project, suite, .. } = self.executor().setup;
-        let path = runner::shell::resolve(&project.root, "", test.split("::").next().unwrap_or(test));
+        let path = project.resolve("", test.split("::").next().unwrap_or(test));
         (project.has(&path) && suite.iter().any(|suite| suite.can_run(&path))).then_some(path)
     }
 

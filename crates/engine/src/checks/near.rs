@@ -3,10 +3,11 @@
 //! The choice depends on which files changed and on the issue, not on how they changed, so rival patches to the same
 //! files face the same tests and share one run on the base.
 
+use offshoot_syntax::paths::file_name;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::runner::{Project, file_name};
-use crate::words::identifiers;
+use offshoot_syntax::words::identifiers;
+use offshoot_testrun::Project;
 
 const MAX_FILES: usize = 8;
 const MAX_BYTES: u64 = 300_000;
@@ -92,7 +93,7 @@ mod tests {
             ("tests/test_mail.py", "send()"),
         ];
         let repository = offshoot_testkit::Repo::with_files(&files);
-        let project = Project::open(repository.path(), repository.path());
+        let project = Project::open(repository.path(), repository.path(), true);
         let tests: Vec<&str> = files[1..].iter().map(|(path, _)| *path).collect();
         let near = tests_near(&project, &tests, &["shop/query.py"].into(), "bulk_insert loses rows");
         assert_eq!(near, tests[..2]);

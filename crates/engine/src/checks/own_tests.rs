@@ -1,21 +1,23 @@
 //! Finds the tests that a candidate brings with it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use offshoot_syntax::paths::file_name;
+use offshoot_syntax::shell;
+use std::collections::BTreeSet;
 
 use offshoot_history::{Reproduction, ReproductionFile};
 use offshoot_sandbox::Change;
 
 use super::executor::TestExecutor;
-use super::runner::{Selection, Suite, file_name, shell};
 use crate::candidate::Candidate;
-use crate::words::{identifiers, text_of};
+use offshoot_syntax::words::text_of;
+use offshoot_testrun::{Subset, Suite};
 
 const MAX_SCRIPTS: usize = 2;
 
 /// Tests from one source, ready to be run on any code.
 pub struct Batch {
     pub suite: Suite,
-    pub selection: Selection,
+    pub subset: Subset,
     pub tests: Vec<Change>,
     pub files: Vec<ReproductionFile>,
     /// Nobody vouched for it, so it counts only if it fails on the base and passes for its author.
@@ -39,38 +41,16 @@ fn changed_tests(executor: TestExecutor, tests: &[Change]) -> Option<Batch> {
     if runnable.is_empty() && suite.runner().is_some() {
         return None;
     }
-    let mut selection = Selection::of_files(runnable.iter().map(|change| change.path.clone()));
+    let mut subset = Subset::of_files(runnable.iter().map(|change| change.path.clone()));
     let functions = runnable.iter().map(|change| Some(changed_functions(change)).filter(|names| !names.is_empty()));
-    selection.functions = functions.collect::<Option<Vec<_>>>().into_iter().flatten().flatten().collect();
-    Some(Batch { suite: suite.clone(), selection, tests: tests.to_vec(), files: Vec::new(), is_stray: false })
+    subset.functions = functions.collect::<Option<Vec<_>>>().into_iter().flatten().flatten().collect();
+    Some(Batch { suite: suite.clone(), subset, tests: tests.to_vec(), files: Vec::new(), is_stray: false })
 }
 
 /// The Python test functions that are new or different.
 fn changed_functions(change: &Change) -> BTreeSet<String> {
-    let (before, after) = (text_of(change.before.as_ref()), text_of(change.after.as_ref()));
-    let (before, after) = (python_functions(&before), python_functions(&after));
-    let changed = after.into_iter().filter(|(name, lines)| name.starts_with("test") && before.get(name) != Some(lines));
-    changed.map(|(name, _)| name.to_owned()).collect()
-}
-
-/// The lines of each function or method, with the decorators above it. Nested functions belong to the outer one.
-fn python_functions(source: &str) -> BTreeMap<&str, Vec<&str>> {
-    let mut functions: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    let (mut open, mut above): (Option<(&str, usize)>, Vec<&str>) = (None, Vec::new());
-    for line in source.lines().filter(|line| !line.trim().is_empty()) {
-        let text = line.trim_start();
-        let indent = line.len() - text.len();
-        let is_statement = ["def ", "async def ", "class ", "@"].iter().any(|start| text.starts_with(start));
-        open = open.filter(|&(_, outer)| indent > outer || !is_statement);
-        if let (None, Some(rest)) = (open, text.trim_start_matches("async ").strip_prefix("def ")) {
-            open = identifiers(rest).next().map(|name| (name, indent));
-        }
-        above.push(line);
-        if let Some((name, _)) = open {
-            functions.entry(name).or_default().append(&mut above);
-        }
-    }
-    functions
+    let changed = offshoot_syntax::changed_functions(&change.into()).into_iter().map(|function| function.name);
+    changed.filter(|name| change.path.ends_with(".py") && name.starts_with("test")).collect()
 }
 
 /// A declared reproduction or a tester's tests. With no command, the project's runner is pointed at the files.
@@ -92,17 +72,16 @@ pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes:
     let undeclared = authors_changes.iter().filter(|change| change.before.is_none() && named.contains(&change.path));
     files.extend(undeclared.map(as_file));
 
-    let (suite, selection) = if given.command.trim().is_empty() {
+    let (suite, subset) = if given.command.trim().is_empty() {
         let suite = setup.suite.clone()?;
-        let selection =
-            Selection::of_files(files.iter().map(|file| file.path.clone()).filter(|path| suite.can_run(path)));
-        (suite, selection)
+        let subset = Subset::of_files(files.iter().map(|file| file.path.clone()).filter(|path| suite.can_run(path)));
+        (suite, subset)
     } else {
-        (Suite::new(&given.command, &setup.project), Selection::default())
+        (Suite::new(&given.command, &setup.project), Subset::default())
     };
-    let runs_everything = given.command.trim().is_empty() && selection.files.is_empty() && suite.runner().is_some();
+    let runs_everything = given.command.trim().is_empty() && subset.files.is_empty() && suite.runner().is_some();
     let tests = setup.splitter.tests(authors_changes);
-    (!runs_everything).then_some(Batch { suite, selection, tests, files, is_stray: false })
+    (!runs_everything).then_some(Batch { suite, subset, tests, files, is_stray: false })
 }
 
 /// Patches from other tools declare no reproduction, but often leave one at the root.
@@ -118,7 +97,7 @@ fn stray_scripts(executor: TestExecutor, candidate: &Candidate) -> Vec<Batch> {
             &format!("{} {}", shell::quote(suite.python()), shell::quote(&change.path)),
             &executor.setup.project,
         ),
-        selection: Selection::default(),
+        subset: Subset::default(),
         tests: Vec::new(),
         files: vec![as_file(change)],
         is_stray: true,

@@ -1,11 +1,12 @@
 //! Recognises a test that fails only because it uses a name that its author made up.
 
+use offshoot_syntax::Family;
 use std::sync::LazyLock;
 
 use offshoot_sandbox::Change;
 use regex::Regex;
 
-use crate::words::{has_word, identifiers, pattern, text_of};
+use offshoot_syntax::words::{has_word, identifiers, pattern, text_of};
 
 /// How compilers and interpreters say that a name does not exist. Each alternative captures the name.
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
@@ -25,12 +26,13 @@ static MISSING: LazyLock<Regex> = LazyLock::new(|| {
 /// the issue has. A name that the issue asks for is fair to test.
 pub fn blames_a_private_name(failure: &str, author: &[Change], subject: &[Change], issue: &str) -> bool {
     let missing = MISSING.captures_iter(failure).filter_map(|found| found.iter().skip(1).flatten().next());
-    let mut names = missing.filter_map(|name| identifiers(name.as_str()).filter(|part| !is_extension(part)).last());
+    let mut names = missing.filter_map(|name| identifiers(without_extension(name.as_str())).last());
     names.any(|name| introduces(author, name) && !introduces(subject, name) && !has_word(issue, name))
 }
 
-fn is_extension(part: &str) -> bool {
-    ["py", "js", "mjs", "cjs", "ts"].contains(&part)
+fn without_extension(name: &str) -> &str {
+    let is_file = matches!(Family::of(name), Some(Family::Python | Family::JavaScript));
+    name.rsplit_once('.').filter(|_| is_file).map_or(name, |(stem, _)| stem)
 }
 
 fn introduces(changes: &[Change], name: &str) -> bool {

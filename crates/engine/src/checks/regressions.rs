@@ -5,8 +5,8 @@ use offshoot_sandbox::Change;
 
 use super::TestPlan;
 use super::executor::{Code, Job, TestExecutor};
-use super::runner::{COMMAND, Limits, Outcome, Report, Selection, Suite};
 use crate::error::Result;
+use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
 
 /// Further runs of an apparent regression, on the patch and on the base.
 const RERUNS: usize = 2;
@@ -28,16 +28,15 @@ impl<'a> Comparison<'a> {
     /// `None`, with a notice, if there are no tests to compare by.
     pub fn new(executor: TestExecutor<'a>, suite: &'a Suite, code: &'a Code, plan: &TestPlan) -> Result<Option<Self>> {
         let (base, job) = match executor.whole_base(suite)? {
-            Some(base) => (base, Job::new(suite, Selection::default())),
+            Some(base) => (base, Job::new(suite, Subset::default())),
             None => {
                 executor
                     .checker
                     .journal
                     .notice("The test suite is slow, so each patch gets the tests nearest to the files it changes.")?;
                 let files = executor.near(suite, code)?.into_iter().chain(plan.chosen.iter().cloned());
-                let job =
-                    Job::new(suite, executor.without_files_that_stop_the_runner(suite, Selection::of_files(files))?);
-                if job.selection.files.is_empty() {
+                let job = Job::new(suite, executor.without_files_that_stop_the_runner(suite, Subset::of_files(files))?);
+                if job.subset.files.is_empty() {
                     return Ok(None);
                 }
                 (executor.test(&Code::default(), &job, executor.limits())?, job)
@@ -46,7 +45,7 @@ impl<'a> Comparison<'a> {
         if let Some(caveat) = caveat(&base) {
             executor.checker.journal.notice(format!("On the base, `{}` {caveat}.", suite.command))?;
         }
-        if base.exit.is_none() && base.named(Outcome::Passed).next().is_none() {
+        if base.exit.is_none() && base.named(Status::Passed).next().is_none() {
             return Ok(None);
         }
         let limits = executor.limits_after(&base, code, suite);
@@ -56,7 +55,7 @@ impl<'a> Comparison<'a> {
 
     /// What fails on the base and passes with the patch, twice over, so that a flaky test is not taken for a fix.
     pub fn fixed(&self) -> Result<Vec<String>> {
-        let tests = self.base.named(Outcome::Failed).filter(|name| self.patched.passes(name));
+        let tests = self.base.named(Status::Failed).filter(|name| self.patched.passes(name));
         let mut fixed: Vec<String> = tests.map(String::from).collect();
         if fixed.is_empty() && !self.base.passes(COMMAND) && self.patched.passes(COMMAND) {
             fixed.push(COMMAND.into());
@@ -83,7 +82,7 @@ impl<'a> Comparison<'a> {
         let quote = |name: &String| format!("{name}\n{}\n", self.patched.explain(name).trim_end());
         let by_status_alone = self.job.suite.runner().is_none() && self.base.tests.is_empty();
         let any_pass = |report: &Report| {
-            report.named(Outcome::Passed).next().is_some() || by_status_alone && report.passes(COMMAND)
+            report.named(Status::Passed).next().is_some() || by_status_alone && report.passes(COMMAND)
         };
         Ok(Checks {
             accepted: None,
@@ -102,7 +101,7 @@ impl<'a> Comparison<'a> {
         let suite = self.job.suite;
         let file = |name: &String| self.base.tests.get(name)?.file.clone().filter(|file| suite.can_run(file));
         match tests.iter().map(file).collect::<Option<Vec<_>>>() {
-            Some(files) if self.base.seconds > QUICK_SECONDS => Job::new(suite, Selection::of_files(files)),
+            Some(files) if self.base.seconds > QUICK_SECONDS => Job::new(suite, Subset::of_files(files)),
             _ => self.job.clone(),
         }
     }
@@ -140,9 +139,9 @@ impl<'a> Comparison<'a> {
         }
         let base = self.executor.test(&Code::default(), &job, self.limits)?;
         let fails_on_base = |name: &str| match base.outcome(name) {
-            Some(Outcome::Passed) => false,
-            Some(Outcome::Skipped) => name == COMMAND,
-            Some(Outcome::Failed) | None => true,
+            Some(Status::Passed) => false,
+            Some(Status::Skipped) => name == COMMAND,
+            Some(Status::Failed) | None => true,
         };
         let contested = failures.extract_if(.., |name| patched.passes(name) && fails_on_base(name)).collect();
         Ok((contested, failures))
@@ -150,7 +149,7 @@ impl<'a> Comparison<'a> {
 }
 
 fn caveat(base: &Report) -> Option<&'static str> {
-    let any_pass = base.named(Outcome::Passed).next().is_some();
+    let any_pass = base.named(Status::Passed).next().is_some();
     Some(match base.exit {
         None if any_pass => "ran out of time, so only the tests that passed before then count. Raise --test-timeout",
         None => "ran out of time, so no patch is tested. Raise --test-timeout, or give a quicker --test",

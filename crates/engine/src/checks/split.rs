@@ -3,24 +3,16 @@
 //! Most files are one or the other. Some hold both: Rust sources with inline tests, and project files in which one
 //! section configures the tests while a right fix may have to change another.
 
+use offshoot_syntax::paths::{file_name, is_test_configuration, join};
+use offshoot_syntax::shell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use offshoot_sandbox::{Blob, Change};
 use serde_json::Value;
 
-use super::runner::{MAKEFILES, file_name, shell};
+use offshoot_testrun::MAKEFILES;
 
-const TEST_CONFIGURATION: &[&str] = &[
-    "pytest.",
-    ".pytest.",
-    "jest.config.",
-    "jest.setup.",
-    "vitest.config.",
-    ".mocharc",
-    "nextest.toml",
-    "phpunit.xml",
-];
 const TEST_SECTIONS: &[&str] = &["[tool.pytest", "[tool:pytest]", "[pytest]", "[testenv"];
 const CHECK_WORDS: &[&str] =
     &["test", "tests", "runtests", "check", "checks", "accept", "acceptance", "verify", "repro", "reproduce", "ci"];
@@ -36,7 +28,7 @@ pub struct Splitter {
 impl Splitter {
     pub fn new<'a>(commands: impl IntoIterator<Item = &'a str>, root: &str) -> Self {
         let mut splitter = Self::default();
-        for (directory, words) in commands.into_iter().flat_map(|line| shell::commands_with_directories(line, root)) {
+        for shell::Command { directory, words } in commands.into_iter().flat_map(shell::commands) {
             let mut words = words.into_iter().map(|word| word.text).filter(|word| !shell::is_assignment(word));
             let Some(program) = words.next() else { continue };
             let mut operands = words.filter(|word| !word.starts_with('-'));
@@ -50,13 +42,16 @@ impl Splitter {
             let is_a_check = |path: &String| {
                 file_name(path).to_lowercase().split(['.', '_', '-']).any(|word| CHECK_WORDS.contains(&word))
             };
-            splitter.scripts.extend(script.filter(is_a_check).map(|path| shell::resolve(root, &directory, &path)));
+            let script = script.filter(is_a_check).map(|path| join(&directory, &path));
+            splitter
+                .scripts
+                .extend(script.map(|path| path.strip_prefix(&format!("{root}/")).unwrap_or(&path).to_owned()));
         }
         splitter
     }
 
     pub fn is_test(&self, path: &str) -> bool {
-        offshoot_syntax::is_test_path(path) || is_configuration(path) || self.scripts.contains(path)
+        offshoot_syntax::is_test_path(path) || is_test_configuration(path) || self.scripts.contains(path)
     }
 
     /// The patch with the base's tests and test configuration put back.
@@ -115,11 +110,6 @@ impl Splitter {
             _ => offshoot_syntax::inline_tests(path, source),
         }
     }
-}
-
-pub fn is_configuration(path: &str) -> bool {
-    let name = file_name(path);
-    name == "conftest.py" || TEST_CONFIGURATION.iter().any(|start| name.starts_with(start)) && name != "pytest.py"
 }
 
 /// Byte ranges in order, each with the name of the scope that holds it; the whole file is "".
@@ -181,7 +171,7 @@ fn graft_package(host: &[u8], donor: &[u8]) -> Option<Vec<u8>> {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use crate::words::text_of;
+    use offshoot_syntax::words::text_of;
 
     pub fn change(path: &str, before: &str, after: &str) -> Change {
         let blob = |text: &str| (!text.is_empty()).then(|| Blob { bytes: text.into(), mode: 0o100644 });

@@ -2,9 +2,8 @@
 
 use std::sync::LazyLock;
 
+use offshoot_syntax::Language;
 use regex::bytes::Regex;
-
-use super::parts::name;
 
 const STRING: &str = r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#;
 
@@ -28,10 +27,9 @@ pub(super) enum Style {
 
 impl Style {
     pub fn of(path: &str) -> Style {
-        match name(path).1.as_str() {
-            "py" | "pyi" | "pyx" | "rb" | "sh" | "toml" | "yaml" | "yml" | "cfg" => Style::Hash,
-            "c" | "h" | "cc" | "cpp" | "hpp" | "cs" | "go" | "java" | "kt" | "php" | "rs" | "scala" | "swift"
-            | "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" => Style::Slash,
+        match Language::of(path).and_then(Language::line_comment) {
+            Some("#") => Style::Hash,
+            Some("//") => Style::Slash,
             _ => Style::Unknown,
         }
     }

@@ -1,9 +1,10 @@
 //! What can be told about each candidate without running anything.
 
 use offshoot_sandbox::Change;
+use offshoot_syntax::{FileEdit, bytes_key, code_key_of_judged};
 use rayon::prelude::*;
 
-use crate::candidate::{Candidate, file_edit};
+use crate::candidate::Candidate;
 use crate::footprint::Footprint;
 use crate::hash::hash;
 
@@ -24,38 +25,26 @@ pub(super) fn read(candidates: &[Candidate]) -> Vec<PatchFacts> {
         .zip(candidates)
         .map(|(footprint, candidate)| footprint.changes(candidate).collect())
         .collect();
-    let edits: Vec<_> = fixes.iter().flatten().map(|change| file_edit(change)).collect();
+    let edits: Vec<_> = fixes.iter().flatten().map(|&change| FileEdit::from(change)).collect();
     let mut judged = offshoot_syntax::judge_edits(&edits).into_iter();
     let read = |((footprint, fix), candidate): ((Footprint, Vec<&Change>), &Candidate)| {
         let judged: Vec<_> = fix.into_iter().zip(judged.by_ref()).collect();
-        let code = if candidate.changes.is_empty() { footprint.digest() } else { digest(&judged) };
+        let code = if candidate.changes.is_empty() {
+            footprint.digest()
+        } else {
+            code_key_of_judged(judged.iter().copied()).map(hash)
+        };
         PatchFacts {
             key: code.unwrap_or_else(|| whole_digest(candidate)),
             changes_code: code.is_some(),
-            broken_file: judged
-                .iter()
-                .find(|(_, verdict)| verdict.breaks_syntax)
-                .map(|(change, _)| change.path.clone()),
+            broken_file: judged.iter().find(|(_, effect)| effect.breaks_syntax).map(|(change, _)| change.path.clone()),
             footprint,
         }
     };
     footprints.into_iter().zip(fixes).zip(candidates).map(read).collect()
 }
 
-/// Of the syntax trees and modes that differ from the base's.
-fn digest(fix: &[(&Change, offshoot_syntax::Verdict)]) -> Option<u64> {
-    let differences = fix.iter().filter_map(|(change, verdict)| {
-        let modes = change.before.as_ref().zip(change.after.as_ref()).map(|(before, after)| (before.mode, after.mode));
-        let modes = modes.filter(|(before, after)| before != after);
-        (verdict.fingerprint.is_some() || modes.is_some()).then_some((&change.path, verdict.fingerprint, modes))
-    });
-    let mut differences: Vec<_> = differences.collect();
-    differences.sort_unstable();
-    (!differences.is_empty()).then(|| hash(differences))
-}
-
 /// Patches that change no code are alike only if they are the same to the byte.
 fn whole_digest(candidate: &Candidate) -> u64 {
-    let files: Vec<_> = candidate.changes.iter().map(|change| (&change.path, file_edit(change).after)).collect();
-    if files.is_empty() { hash(&candidate.patch) } else { hash(files) }
+    if candidate.changes.is_empty() { hash(&candidate.patch) } else { hash(bytes_key(&candidate.changes)) }
 }

@@ -59,13 +59,7 @@ pub(super) fn call(toolbox: &mut Toolbox, arguments: &Arguments, step: &mut Step
     }
     // Read afresh, since an earlier call of this same turn may have edited a file.
     let changes = toolbox.sandbox.changes()?.files;
-    let edits: Vec<FileEdit> = (changes.iter())
-        .map(|change| FileEdit {
-            path: &change.path,
-            before: None,
-            after: change.after.as_ref().map(|blob| &blob.bytes[..]),
-        })
-        .collect();
+    let edits: Vec<_> = changes.iter().map(FileEdit::from).collect();
     let (answer, shown) = answer(toolbox, &toolbox.services.graph.view(&edits), arguments)?;
     shown.iter().for_each(|path| toolbox.explore(path, step));
     Ok(text::clip(&answer, LONGEST_RESULT).into_owned())

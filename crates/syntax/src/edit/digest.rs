@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use bstr::ByteSlice;
 use tree_sitter::{Node, Tree};
 
-use crate::language::Language;
+use crate::grammar::Grammar;
 
 const MAX_INLINE_BYTES: usize = 256;
 
@@ -53,7 +53,7 @@ enum Tag {
     Hash,
 }
 
-pub(super) fn digest(language: Language, tree: &Tree, source: &[u8], known: &Subtrees) -> (Digest, Subtrees) {
+pub(super) fn digest(language: Grammar, tree: &Tree, source: &[u8], known: &Subtrees) -> (Digest, Subtrees) {
     let mut writer =
         Writer { language, source, known, found: Subtrees::new(), open: Vec::new(), out: Vec::new(), at: 0, errors: 0 };
     let mut cursor = tree.walk();
@@ -73,7 +73,7 @@ pub(super) fn digest(language: Language, tree: &Tree, source: &[u8], known: &Sub
 }
 
 struct Writer<'a> {
-    language: Language,
+    language: Grammar,
     source: &'a [u8],
     known: &'a Subtrees,
     found: Subtrees,
@@ -91,7 +91,7 @@ impl Writer<'_> {
         self.write_gap(node.start_byte());
         let kind = node.kind();
         let text = &self.source[node.byte_range()];
-        if self.language == Language::Python && matches!(kind, "module" | "block") {
+        if self.language == Grammar::Python && matches!(kind, "module" | "block") {
             self.errors += usize::from(is_misindented(node, self.source));
         }
         if node.is_extra() && (kind.ends_with("comment") || kind == "line_continuation") {
@@ -159,7 +159,7 @@ impl Writer<'_> {
         let body = text.trim_start_with(|c| "/*# \t".contains(c));
         (comment.start_byte() == 0 && text.starts_with(b"#!"))
             || DIRECTIVES.iter().any(|directive| body.starts_with(directive.as_bytes()))
-            || (self.language == Language::Go && (text.starts_with(b"//export ") || self.is_cgo_preamble(comment)))
+            || (self.language == Grammar::Go && (text.starts_with(b"//export ") || self.is_cgo_preamble(comment)))
     }
 
     /// The comments directly above `import "C"` are C source.

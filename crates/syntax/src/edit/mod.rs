@@ -1,14 +1,16 @@
 //! What an edit does to a file's syntax tree.
 
 mod digest;
+pub mod identity;
 mod reparse;
 
 use std::collections::HashMap;
 
+use offshoot_patch::Change;
 use rayon::prelude::*;
 use tree_sitter::Tree;
 
-use crate::language::Language;
+use crate::grammar::Grammar;
 use digest::{Digest, Subtrees};
 
 /// One file before and after a change. `None` means that it does not exist.
@@ -19,8 +21,16 @@ pub struct FileEdit<'a> {
     pub after: Option<&'a [u8]>,
 }
 
+impl<'a> From<&'a Change> for FileEdit<'a> {
+    fn from(change: &'a Change) -> Self {
+        let [before, after] = [&change.before, &change.after].map(|blob| blob.as_ref().map(|blob| &blob.bytes[..]));
+        FileEdit { path: &change.path, before, after }
+    }
+}
+
+/// What an edit does to one file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Verdict {
+pub struct EditEffect {
     /// The edited file has syntax errors that the original did not.
     pub breaks_syntax: bool,
     /// See [`fingerprint`].
@@ -39,23 +49,23 @@ pub fn fingerprint(edit: &FileEdit) -> Option<[u8; 32]> {
     Original::new(edit).judge(edit.after).fingerprint
 }
 
-/// Judges many edits, in parallel, and returns their verdicts in order.
+/// Judges many edits, in parallel, and returns their effects in order.
 ///
 /// Each original is parsed once, and each edit of it costs only a reparse of what changed.
-pub fn judge_edits(edits: &[FileEdit]) -> Vec<Verdict> {
+pub fn judge_edits(edits: &[FileEdit]) -> Vec<EditEffect> {
     let mut by_original: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, edit) in edits.iter().enumerate() {
         by_original.entry((edit.path, edit.before)).or_default().push(index);
     }
-    let mut verdicts: Vec<(usize, Verdict)> = by_original
+    let mut effects: Vec<(usize, EditEffect)> = by_original
         .into_par_iter()
         .flat_map(|(_, group)| {
             let original = Original::new(&edits[group[0]]);
             group.into_par_iter().map(|index| (index, original.judge(edits[index].after))).collect::<Vec<_>>()
         })
         .collect();
-    verdicts.sort_unstable_by_key(|(index, _)| *index);
-    verdicts.into_iter().map(|(_, verdict)| verdict).collect()
+    effects.sort_unstable_by_key(|(index, _)| *index);
+    effects.into_iter().map(|(_, effect)| effect).collect()
 }
 
 struct Original<'a> {
@@ -69,9 +79,9 @@ impl<'a> Original<'a> {
         Self { path: edit.path, bytes: edit.before, parsed: Parsed::new(edit.path, edit.before.unwrap_or_default()) }
     }
 
-    fn judge(&self, after: Option<&[u8]>) -> Verdict {
+    fn judge(&self, after: Option<&[u8]>) -> EditEffect {
         if after == self.bytes {
-            return Verdict::default();
+            return EditEffect::default();
         }
         let Some(after) = after else { return self.changed("deleted", &[]) };
         let Some((before, digest)) = self.parsed.as_ref().and_then(|parsed| Some((parsed, parsed.edited(after)?)))
@@ -80,24 +90,24 @@ impl<'a> Original<'a> {
         };
         if digest.errors > before.digest.errors {
             // Where macros already defeat the grammar, one more error says nothing about the edit.
-            let macros = matches!(before.language, Language::C | Language::Cpp) && before.digest.errors > 0;
-            Verdict { breaks_syntax: !macros, ..self.changed("bytes", after) }
+            let macros = matches!(before.language, Grammar::C | Grammar::Cpp) && before.digest.errors > 0;
+            EditEffect { breaks_syntax: !macros, ..self.changed("bytes", after) }
         } else if self.bytes.is_some() && digest.hash == before.digest.hash {
-            Verdict::default()
+            EditEffect::default()
         } else {
             self.changed("tree", &digest.hash)
         }
     }
 
-    fn changed(&self, form: &str, content: &[u8]) -> Verdict {
+    fn changed(&self, form: &str, content: &[u8]) -> EditEffect {
         let mut hasher = blake3::Hasher::new();
         hasher.update(format!("{}\0{form}\0", self.path).as_bytes()).update(content);
-        Verdict { breaks_syntax: false, fingerprint: Some(hasher.finalize().into()) }
+        EditEffect { breaks_syntax: false, fingerprint: Some(hasher.finalize().into()) }
     }
 }
 
 struct Parsed<'a> {
-    language: Language,
+    language: Grammar,
     source: &'a [u8],
     tree: Tree,
     digest: Digest,
@@ -106,7 +116,7 @@ struct Parsed<'a> {
 
 impl<'a> Parsed<'a> {
     fn new(path: &str, source: &'a [u8]) -> Option<Self> {
-        let language = Language::of(path)?;
+        let language = Grammar::of(path)?;
         let tree = language.parse(source, None)?;
         let (digest, subtrees) = digest::digest(language, &tree, source, &Subtrees::new());
         Some(Self { language, source, tree, digest, subtrees })
@@ -115,7 +125,7 @@ impl<'a> Parsed<'a> {
     fn edited(&self, after: &[u8]) -> Option<Digest> {
         let mut tree = self.language.parse(after, Some(&reparse::edited_tree(&self.tree, self.source, after)))?;
         if tree.root_node().has_error() {
-            // Error recovery depends on what was reused, and a verdict must not.
+            // Error recovery depends on what was reused, and a effect must not.
             tree = self.language.parse(after, None)?;
         }
         Some(digest::digest(self.language, &tree, after, &self.subtrees).0)

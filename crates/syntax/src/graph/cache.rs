@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::index::{self, Index};
-use crate::language::Language;
+use crate::grammar::Grammar;
 
 /// Change this when the same source, grammar and query would give another index.
 const FORMAT: &str = "3";
@@ -18,7 +18,7 @@ impl Cache {
         Self { directory: directory.to_owned() }
     }
 
-    pub fn get_or_build(&self, language: Language, source: &[u8]) -> Index {
+    pub fn get_or_build(&self, language: Grammar, source: &[u8]) -> Index {
         let mut key = blake3::Hasher::new();
         key.update(format!("{FORMAT} {} {language:?}", env!("CARGO_PKG_VERSION")).as_bytes());
         key.update(index::query_source(language).as_bytes()).update(source);
@@ -51,14 +51,14 @@ fn load(path: &Path) -> Option<Index> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::language::MAX_SOURCE_BYTES;
+    use crate::grammar::MAX_SOURCE_BYTES;
 
     #[test]
     fn a_parse_that_gave_up_is_not_stored() {
         let directory = tempfile::tempdir().unwrap();
         let cache = Cache::new(directory.path());
         let entries_after = |source: &[u8]| {
-            cache.get_or_build(Language::Python, source);
+            cache.get_or_build(Grammar::Python, source);
             directory.path().read_dir().unwrap().count()
         };
         assert_eq!(entries_after(&vec![b'\n'; MAX_SOURCE_BYTES + 1]), 0);

@@ -9,7 +9,7 @@ use super::files::{File, is_source, tier};
 use super::index::{Kind, Symbol};
 use super::prefilter::could_define;
 use super::text::{Lines, is_word_byte, name_parts, occurrences, words};
-use crate::language::Language;
+use crate::grammar::Grammar;
 use crate::paths;
 
 const MAX_NEAR_MISSES: usize = 5;
@@ -110,7 +110,7 @@ impl View<'_> {
         if !self.edits.get(path.as_str()).map_or_else(|| self.is_file_of_base(&path), Option::is_some) {
             return Err(OutlineError::NotFound(path));
         }
-        if Language::of(&path).is_none() {
+        if Grammar::of(&path).is_none() {
             return Err(OutlineError::UnknownLanguage(path));
         }
         let file =
@@ -129,7 +129,7 @@ impl View<'_> {
         // The source may have spaces in it, as in `operator ==`.
         let is_operator = name.strip_prefix("operator").is_some_and(|sign| !sign.bytes().all(is_word_byte));
         let mut files = self.scan(is_source, |file| {
-            let language = Language::of(file.path)?;
+            let language = Grammar::of(file.path)?;
             let mentions = |word: &String| file.path.contains(word) || occurrences(&file.bytes, word).next().is_some();
             let could = occurrences(&file.bytes, name).any(|place| could_define(language, &file.bytes, place))
                 || (is_operator && occurrences(&file.bytes, "operator").next().is_some());
@@ -144,7 +144,7 @@ impl View<'_> {
     fn near_misses(&self, name: &str) -> Vec<Definition> {
         let target = folded(name.as_bytes());
         let mut by_file = self.scan_sources(|file| {
-            let language = Language::of(file.path)?;
+            let language = Grammar::of(file.path)?;
             let mut seen = HashSet::new();
             let similar = words(&file.bytes)
                 .filter(|word| word.len() * 3 >= target.len() * 2 && word.len() <= name.len() * 2 + 4)

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::View;
+use crate::grammar::{Grammar, MAX_SOURCE_BYTES};
 use crate::is_test_path;
-use crate::language::{Language, MAX_SOURCE_BYTES};
 
 /// Never the project's own code, whether or not it ignores them.
 const SKIPPED_DIRECTORIES: &[&str] = &[".git", ".hg", "node_modules", "site-packages", "__pycache__"];
@@ -66,7 +66,7 @@ impl View<'_> {
 }
 
 pub(super) fn is_source(path: &str) -> bool {
-    Language::of(path).is_some()
+    Grammar::of(path).is_some()
 }
 
 /// Orders the project's own source before borrowed code, and both before tests.

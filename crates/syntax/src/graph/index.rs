@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tree_sitter::{Node, Query, QueryCursor, StreamingIterator};
 
 use super::text::name_parts;
-use crate::language::Language;
+use crate::grammar::Grammar;
 
 /// Bounds qualified names, whose total size would otherwise be quadratic in the depth of nesting.
 const MAX_OWNERS: usize = 8;
@@ -99,7 +99,7 @@ pub(super) struct Index {
 
 impl Index {
     /// `None` if the parse gave up.
-    pub fn build(language: Language, source: &[u8]) -> Option<Self> {
+    pub fn build(language: Grammar, source: &[u8]) -> Option<Self> {
         let tree = language.parse(source, None)?;
         let mut index = Self::default();
         let query = query(language);
@@ -133,7 +133,7 @@ impl Index {
         for ranges in [&mut index.bases, &mut index.imports, &mut index.prose] {
             ranges.sort_unstable_by_key(|range| range.start);
         }
-        if matches!(language, Language::C | Language::Cpp) {
+        if matches!(language, Grammar::C | Grammar::Cpp) {
             super::recovery::add_hidden_functions(&mut index, source);
         }
         index.nest(wrapper_starts);
@@ -224,28 +224,28 @@ fn declared_name(mut node: Node) -> Node {
     }
 }
 
-pub(super) fn query_source(language: Language) -> &'static str {
+pub(super) fn query_source(language: Grammar) -> &'static str {
     macro_rules! queries {
         ($($name:literal),+) => { concat!($(include_str!(concat!("queries/", $name, ".scm"))),+) };
     }
     match language {
-        Language::Python => queries!("python"),
-        Language::JavaScript => queries!("ecmascript", "javascript"),
-        Language::TypeScript | Language::Tsx => queries!("ecmascript", "typescript"),
-        Language::Rust => queries!("rust"),
-        Language::Go => queries!("go"),
-        Language::Java => queries!("java"),
-        Language::C => queries!("c"),
-        Language::Cpp => queries!("c", "cpp"),
-        Language::CSharp => queries!("c_sharp"),
-        Language::Ruby => queries!("ruby"),
-        Language::Php => queries!("php"),
+        Grammar::Python => queries!("python"),
+        Grammar::JavaScript => queries!("ecmascript", "javascript"),
+        Grammar::TypeScript | Grammar::Tsx => queries!("ecmascript", "typescript"),
+        Grammar::Rust => queries!("rust"),
+        Grammar::Go => queries!("go"),
+        Grammar::Java => queries!("java"),
+        Grammar::C => queries!("c"),
+        Grammar::Cpp => queries!("c", "cpp"),
+        Grammar::CSharp => queries!("c_sharp"),
+        Grammar::Ruby => queries!("ruby"),
+        Grammar::Php => queries!("php"),
     }
 }
 
 /// Compiled on first use: that takes longer than most lookups.
-fn query(language: Language) -> &'static Query {
-    static QUERIES: [OnceLock<Query>; Language::COUNT] = [const { OnceLock::new() }; Language::COUNT];
+fn query(language: Grammar) -> &'static Query {
+    static QUERIES: [OnceLock<Query>; Grammar::COUNT] = [const { OnceLock::new() }; Grammar::COUNT];
     QUERIES[language as usize].get_or_init(|| {
         Query::new(&language.grammar(), query_source(language)).expect("the built-in queries match their grammars")
     })

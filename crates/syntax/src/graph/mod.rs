@@ -20,8 +20,8 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::FileEdit;
-use crate::language::Language;
+use crate::edit::FileEdit;
+use crate::grammar::Grammar;
 use cache::Cache;
 pub use definitions::{Definition, Definitions, Outline, OutlineError, Wanted};
 pub use index::Kind;
@@ -73,7 +73,7 @@ impl View<'_> {
     }
 
     fn index(&self, file: &files::File) -> index::Index {
-        let Some(language) = Language::of_source(file.path, &file.bytes) else { return index::Index::default() };
+        let Some(language) = Grammar::of_source(file.path, &file.bytes) else { return index::Index::default() };
         self.graph.cache.get_or_build(language, &file.bytes)
     }
 

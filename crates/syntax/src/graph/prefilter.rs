@@ -8,7 +8,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use super::text::is_word_byte;
-use crate::language::Language;
+use crate::grammar::Grammar;
 
 const CONTEXT_BYTES: usize = 300;
 const BASES_BYTES: usize = 2000;
@@ -18,41 +18,39 @@ const INHERITING_KEYWORDS: &str =
 const TYPE_KEYWORDS: &str = "class struct union enum interface record namespace module type define function";
 const EXPRESSION_KEYWORDS: &str = "return new throw await else case typeof yield";
 
-pub(super) fn could_define(language: Language, source: &[u8], name: Range<usize>) -> bool {
+pub(super) fn could_define(language: Grammar, source: &[u8], name: Range<usize>) -> bool {
     let earlier = &source[name.start.saturating_sub(CONTEXT_BYTES)..name.start];
     let later = &source[name.end..source.len().min(name.end + CONTEXT_BYTES)];
     let before = earlier.rfind_byte(b'\n').map_or(earlier, |newline| &earlier[newline + 1..]);
     let before = before.strip_prefix("\u{feff}".as_bytes()).unwrap_or(before);
     let context = Context { earlier, before, after: later.trim_ascii_start() };
     match language {
-        Language::Python => {
+        Grammar::Python => {
             context.follows("def class type")
                 || (before.is_empty() && context.precedes("=:"))
                 || (context.precedes("=:") && later.lines().next().is_some_and(|line| line.contains_str("lambda")))
         }
-        Language::Rust => context.follows("fn struct enum union trait type mod const static mut macro_rules"),
-        Language::Php => context.follows("function class interface trait enum const") || context.line_has("namespace"),
-        Language::Ruby => {
-            context.line_has("def class module alias") || (context.begins_line() && context.precedes("="))
-        }
-        Language::Go => {
+        Grammar::Rust => context.follows("fn struct enum union trait type mod const static mut macro_rules"),
+        Grammar::Php => context.follows("function class interface trait enum const") || context.line_has("namespace"),
+        Grammar::Ruby => context.line_has("def class module alias") || (context.begins_line() && context.precedes("=")),
+        Grammar::Go => {
             context.follows("func type const var")
                 || (before.starts_with(b"func") && before.trim_ascii_end().ends_with(b")"))
                 || (context.begins_line() && !context.precedes(".:"))
                 || (before.trim_ascii_end().ends_with(b",") && !before.contains(&b'('))
                 || context.line_has("interface")
         }
-        Language::JavaScript | Language::TypeScript | Language::Tsx => {
+        Grammar::JavaScript | Grammar::TypeScript | Grammar::Tsx => {
             context.follows("const let var") || context.precedes("=:?'\"") || context.could_declare()
         }
-        Language::Java => context.could_declare() || context.precedes("{"),
-        Language::CSharp => {
+        Grammar::Java => context.could_declare() || context.precedes("{"),
+        Grammar::CSharp => {
             context.could_declare()
                 || context.precedes("{")
                 || context.after.starts_with(b"=>")
                 || context.could_implement_explicitly()
         }
-        Language::C | Language::Cpp => {
+        Grammar::C | Grammar::Cpp => {
             context.could_declare()
                 || context.line_has("typedef using class struct namespace")
                 || context.could_end_typedef()
@@ -61,12 +59,12 @@ pub(super) fn could_define(language: Language, source: &[u8], name: Range<usize>
 }
 
 /// Whether the name at `start` could be in a list of bases.
-pub(super) fn could_be_base(language: Language, source: &[u8], start: usize) -> bool {
+pub(super) fn could_be_base(language: Grammar, source: &[u8], start: usize) -> bool {
     let earlier = &source[start.saturating_sub(BASES_BYTES)..start];
     let header_start = match language {
-        Language::Go => return true,
-        Language::Python => earlier.rfind(":\n"),
-        Language::Ruby => earlier.rfind("end\n"),
+        Grammar::Go => return true,
+        Grammar::Python => earlier.rfind(":\n"),
+        Grammar::Ruby => earlier.rfind("end\n"),
         _ => earlier.rfind("{\n"),
     };
     let header = &earlier[header_start.unwrap_or_default()..];

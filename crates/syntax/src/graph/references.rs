@@ -9,7 +9,7 @@ use super::files::{File, tier};
 use super::index::{Index, Kind, Symbol, around};
 use super::prefilter::could_be_base;
 use super::text::{Lines, name_parts, occurrences};
-use crate::language::Language;
+use crate::grammar::Grammar;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,7 +46,7 @@ impl View<'_> {
         let mut qualifiers = name_parts(name);
         let name = qualifiers.pop().unwrap_or_default();
         let mut files = self.scan_sources(|file| {
-            let language = Language::of(file.path)?;
+            let language = Grammar::of(file.path)?;
             let mentions = |word: &str| occurrences(&file.bytes, word).next().is_some();
             occurrences(&file.bytes, &name)
                 .any(|place| role != Some(Role::Subclass) || could_be_base(language, &file.bytes, place.start))

@@ -109,10 +109,10 @@ fn reusing_the_original_tree_never_changes_a_verdict() {
     };
     let afters: Vec<String> = (0..150).map(&mut mutate).collect();
     let edits: Vec<_> = afters.iter().map(|after| edit("a.py", &before, after)).collect();
-    for (after, verdict) in afters.iter().zip(judge_edits(&edits)) {
+    for (after, effect) in afters.iter().zip(judge_edits(&edits)) {
         let afresh = judge_edits(&[edit("a.py", "", after)])[0];
-        assert_eq!(verdict.breaks_syntax, afresh.breaks_syntax, "{after}");
-        assert_eq!(verdict.fingerprint.or(fingerprint(&edit("a.py", "", &before))), afresh.fingerprint, "{after}");
+        assert_eq!(effect.breaks_syntax, afresh.breaks_syntax, "{after}");
+        assert_eq!(effect.fingerprint.or(fingerprint(&edit("a.py", "", &before))), afresh.fingerprint, "{after}");
     }
 }
 

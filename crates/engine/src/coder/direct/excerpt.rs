@@ -12,7 +12,7 @@ use super::encoding;
 use super::outline::{Code, Item};
 use super::splice::overlap;
 use crate::error::Result;
-use crate::words::has_word;
+use offshoot_syntax::words::has_word;
 
 const MOST_HITS: usize = 24;
 /// A hit that scores less than this share of the best is more likely to distract than to help.
@@ -118,10 +118,7 @@ fn is_source(path: &str) -> bool {
 
 fn search(graph: &CodeGraph, sandbox: &mut Sandbox, query: &str) -> Result<Vec<(String, Range<usize>)>> {
     let changes = sandbox.changes()?.files;
-    let edits: Vec<_> = changes
-        .iter()
-        .map(|change| FileEdit { path: &change.path, before: None, after: change.after.as_ref().map(|b| &*b.bytes) })
-        .collect();
+    let edits: Vec<_> = changes.iter().map(FileEdit::from).collect();
     let mut chunks = graph.view(&edits).search(query, MOST_HITS).chunks;
     chunks.retain(|chunk| !is_test_path(&chunk.path));
     // Documents share an issue's words without being at fault, so other files count only if named or alone.

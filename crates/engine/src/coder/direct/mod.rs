@@ -157,14 +157,5 @@ fn may_write(path: &str) -> bool {
 
 /// The usual tag of a code block.
 fn language(path: &str) -> &str {
-    match Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or_default() {
-        "py" => "python",
-        "js" | "mjs" | "cjs" => "javascript",
-        "ts" => "typescript",
-        "rs" => "rust",
-        "rb" => "ruby",
-        "cs" => "csharp",
-        other if other.chars().all(|c| c.is_ascii_alphanumeric()) => other,
-        _ => "",
-    }
+    offshoot_syntax::Language::of(path).map_or("", |language| language.name)
 }

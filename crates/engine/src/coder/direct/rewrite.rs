@@ -44,9 +44,9 @@ pub fn rewrite<'a>(
     for (index, draft) in drafts {
         let (path, before) = (files[index].path.as_str(), files[index].original.as_deref());
         let after = encoding::to_bytes(&draft.lines, before.unwrap_or_default()).ok_or(Rejection::Encoding)?;
-        let verdict = judge_edits(&[FileEdit { path, before, after: Some(&after) }])[0];
-        match verdict.fingerprint {
-            _ if verdict.breaks_syntax => return Err(Rejection::Syntax),
+        let effect = judge_edits(&[FileEdit { path, before, after: Some(&after) }])[0];
+        match effect.fingerprint {
+            _ if effect.breaks_syntax => return Err(Rejection::Syntax),
             Some(_) => drop(contents.insert(path, after)),
             None => worst = worst.max(Rejection::Unchanged),
         }

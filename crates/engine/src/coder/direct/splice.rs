@@ -8,7 +8,7 @@ use std::ops::Range;
 use offshoot_syntax::Kind;
 
 use super::outline::{Code, Item};
-use crate::words::has_word;
+use offshoot_syntax::words::has_word;
 
 /// How alike two texts must be, from 0 to 1, for one to be taken as a rewrite of the other.
 const REWRITE_LIKENESS: f64 = 0.6;

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::grammar::Grammar;
 use crate::graph::files::File;
 use crate::graph::prefilter::could_define;
 use crate::graph::text::words;
-use crate::language::Language;
 
 /// A path or a dotted name, and the line number after it as tracebacks, compilers and links write one.
 static PLACE: LazyLock<Regex> = LazyLock::new(|| {
@@ -90,7 +90,7 @@ impl<'a> Identifiers<'a> {
 
     /// Those that a file seems to define, without parsing it.
     pub fn defined_in(&self, file: &File) -> Vec<&'a [u8]> {
-        let Some(language) = Language::of(file.path).filter(|_| !self.0.is_empty()) else { return Vec::new() };
+        let Some(language) = Grammar::of(file.path).filter(|_| !self.0.is_empty()) else { return Vec::new() };
         let defined = words(&file.bytes).filter_map(|word| {
             let (name, _) = self.0.get_key_value(&file.bytes[word.clone()])?;
             could_define(language, &file.bytes, word).then_some(*name)

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::View;
 use super::files::{is_source, tier};
 use super::text::Lines;
-use crate::language::Language;
+use crate::grammar::Grammar;
 use mentions::{Identifiers, NamedFile};
 use terms::{Counts, Scorer, Terms};
 
@@ -170,7 +170,7 @@ fn prior(path: &str) -> f64 {
     match tier(path) {
         (true, _) => 0.4,
         _ if in_documentation || has_extension(path, PROSE) || !path.contains('.') => 0.4,
-        (_, borrowed) if borrowed || Language::of(path).is_none() => 0.7,
+        (_, borrowed) if borrowed || Grammar::of(path).is_none() => 0.7,
         _ => 1.0,
     }
 }

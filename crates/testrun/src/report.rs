@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 /// The name under which the command's own exit status counts as a test.
 pub const COMMAND: &str = "(the test command)";
+pub(crate) const UNFINISHED: &str = "The test started and never finished: it hung, or the process died.";
 const MESSAGE_BYTES: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Outcome {
+pub enum Status {
     Passed,
     Failed,
     Skipped,
@@ -18,7 +19,7 @@ pub enum Outcome {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestResult {
-    pub outcome: Outcome,
+    pub outcome: Status,
     /// Relative to the repository, where the runner says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
@@ -39,11 +40,11 @@ pub struct Results {
 
 impl Results {
     /// Tests that share a name are numbered, so that one cannot hide another.
-    pub fn add(&mut self, name: &str, outcome: Outcome, file: Option<String>, message: &str) {
+    pub fn add(&mut self, name: &str, outcome: Status, file: Option<String>, message: &str) {
         let seen = self.occurrences.entry(name.to_owned()).or_default();
         *seen += 1;
         let name = if *seen == 1 { name.to_owned() } else { format!("{name} #{seen}") };
-        let message = if outcome == Outcome::Failed { head(message, MESSAGE_BYTES).to_owned() } else { String::new() };
+        let message = if outcome == Status::Failed { head(message, MESSAGE_BYTES).to_owned() } else { String::new() };
         self.tests.insert(name, TestResult { outcome, file, message });
     }
 }
@@ -60,7 +61,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new(results: Results, exit: &Exit, seconds: f64, output: &str) -> Self {
+    pub(crate) fn new(results: Results, exit: &Exit, seconds: f64, output: &str) -> Self {
         let exit = match exit {
             Exit::Code(code) if !results.interrupted => Some(*code),
             _ => None,
@@ -71,30 +72,30 @@ impl Report {
 
     /// [`COMMAND`] fails when the command does and no failed test explains it. That catches a crash, a printed pass
     /// that the status contradicts, and any command whose tests cannot be read.
-    pub fn outcome(&self, name: &str) -> Option<Outcome> {
+    pub fn outcome(&self, name: &str) -> Option<Status> {
         if name != COMMAND {
             return self.tests.get(name).map(|test| test.outcome);
         }
         Some(match self.exit {
-            Some(0) => Outcome::Passed,
-            _ if self.named(Outcome::Failed).next().is_some() => Outcome::Skipped,
-            _ => Outcome::Failed,
+            Some(0) => Status::Passed,
+            _ if self.named(Status::Failed).next().is_some() => Status::Skipped,
+            _ => Status::Failed,
         })
     }
 
     pub fn passes(&self, name: &str) -> bool {
-        self.outcome(name) == Some(Outcome::Passed)
+        self.outcome(name) == Some(Status::Passed)
     }
 
-    pub fn named(&self, outcome: Outcome) -> impl Iterator<Item = &str> {
+    pub fn named(&self, outcome: Status) -> impl Iterator<Item = &str> {
         self.tests.iter().filter(move |(_, test)| test.outcome == outcome).map(|(name, _)| name.as_str())
     }
 
     /// What passed here and does not in `later`: failed, skipped or gone.
     pub fn lost_in(&self, later: &Self) -> Vec<String> {
-        let mut lost: Vec<String> = self.named(Outcome::Passed).filter(|n| !later.passes(n)).map(Into::into).collect();
-        let newly_fails = later.named(Outcome::Failed).any(|name| !self.tests.contains_key(name));
-        let fails_unexplained = later.outcome(COMMAND) == Some(Outcome::Failed);
+        let mut lost: Vec<String> = self.named(Status::Passed).filter(|n| !later.passes(n)).map(Into::into).collect();
+        let newly_fails = later.named(Status::Failed).any(|name| !self.tests.contains_key(name));
+        let fails_unexplained = later.outcome(COMMAND) == Some(Status::Failed);
         if lost.is_empty() && self.passes(COMMAND) && (fails_unexplained || newly_fails && later.exit != Some(0)) {
             lost.push(COMMAND.into());
         }
@@ -104,7 +105,7 @@ impl Report {
     /// Why a test did not pass: its own message, or for one that never ran, whatever else went wrong.
     pub fn explain(&self, name: &str) -> String {
         match self.tests.get(name) {
-            Some(test) if test.outcome == Outcome::Skipped => "skipped".into(),
+            Some(test) if test.outcome == Status::Skipped => "skipped".into(),
             Some(test) if !test.message.is_empty() => test.message.clone(),
             _ => {
                 let others = self.tests.values().map(|test| test.message.as_str()).filter(|text| !text.is_empty());

@@ -1,12 +1,14 @@
 //! The samples are what real runners wrote for the toy projects of the command line's tests, less host details.
 
 use super::*;
+use crate::formats::{junit, lines};
+use crate::report::{Results, Status};
 
 type Reader = fn(&str, &mut Results);
 
 const SAMPLES: &[(Reader, &str, &[&str])] = &[
     (
-        cargo,
+        cargo::read,
         include_str!("samples/cargo.txt"),
         &[
             "Passed calc (doc)::src/lib.rs - double",
@@ -18,7 +20,7 @@ const SAMPLES: &[(Reader, &str, &[&str])] = &[
         ],
     ),
     (
-        |text, results| drop(go(text, results)),
+        |text, results| drop(go::read(text, results)),
         include_str!("samples/go.jsonl"),
         &[
             "Failed calc::TestAlreadyRed",
@@ -28,7 +30,7 @@ const SAMPLES: &[(Reader, &str, &[&str])] = &[
         ],
     ),
     (
-        |text, results| jest(text, "/tmp/toy/jest", results),
+        |text, results| jest::read(text, "/tmp/toy/jest", results),
         include_str!("samples/jest.json"),
         &[
             "Failed calc.test.js::double > already red",
@@ -36,10 +38,10 @@ const SAMPLES: &[(Reader, &str, &[&str])] = &[
             "Passed calc.test.js::double > of three",
         ],
     ),
-    (junit, include_str!("samples/maven.xml"), JAVA),
-    (junit, include_str!("samples/gradle.xml"), JAVA),
+    (junit::read, include_str!("samples/maven.xml"), JAVA),
+    (junit::read, include_str!("samples/gradle.xml"), JAVA),
     (
-        junit,
+        junit::read,
         include_str!("samples/pytest.xml"),
         &[
             "Failed tests.test_calc::test_already_red",
@@ -49,7 +51,7 @@ const SAMPLES: &[(Reader, &str, &[&str])] = &[
         ],
     ),
     (
-        lines,
+        lines::read,
         r#"{"id": "a", "outcome": "started"}
            {"id": "a", "outcome": "passed"}
            {"id": "a", "outcome": "failed", "message": "a namesake"}
@@ -76,21 +78,21 @@ fn real_output_is_read_test_by_test_with_its_messages() {
     for &(reader, text, expected) in SAMPLES {
         assert_eq!(listing(reader, text), expected);
         let tests = read(reader, text).tests;
-        assert!(tests.values().all(|test| test.message.is_empty() == (test.outcome != Outcome::Failed)), "{tests:?}");
+        assert!(tests.values().all(|test| test.message.is_empty() == (test.outcome != Status::Failed)), "{tests:?}");
     }
 }
 
 #[test]
 fn junit_text_is_unescaped() {
     let xml = "<testcase name='a &lt; b'><error>no attribute &apos;x&#39;</error></testcase>";
-    assert_eq!(read(junit, xml).tests["a < b"].message.trim(), "no attribute 'x'");
+    assert_eq!(read(junit::read, xml).tests["a < b"].message.trim(), "no attribute 'x'");
 }
 
 #[test]
 fn unescaped_output_in_a_junit_report_hides_no_test() {
     let xml = "<testsuite><testcase name='a & b'><failure>x && y in <module></failure></testcase>\
                <testcase name='c'><system-out></b></system-out></testcase><testcase name='d'/></testsuite>";
-    assert_eq!(listing(junit, xml), ["Failed a & b", "Passed c", "Passed d"]);
+    assert_eq!(listing(junit::read, xml), ["Failed a & b", "Passed c", "Passed d"]);
 }
 
 #[test]

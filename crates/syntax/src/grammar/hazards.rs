@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use bstr::ByteSlice;
 
-use crate::language::Language;
+use super::Grammar;
 
 /// The scanner's state overflows at about 380 open blocks. Python itself allows 100.
 const MAX_PYTHON_INDENT: usize = 380;
@@ -14,11 +14,11 @@ const MAX_PYTHON_INDENT: usize = 380;
 const MAX_RUBY_DELIMITER_BYTES: usize = 255;
 const RUBY_BYTES_BESIDE_A_DELIMITER: usize = 4;
 
-pub(crate) fn defuse(language: Language, source: &[u8]) -> Cow<'_, [u8]> {
+pub(crate) fn defuse(language: Grammar, source: &[u8]) -> Cow<'_, [u8]> {
     match language {
-        Language::Python => without_deep_indents(source),
-        Language::Ruby => without_long_delimiters(source),
-        Language::C | Language::Cpp => without_blanks_after_directives(source),
+        Grammar::Python => without_deep_indents(source),
+        Grammar::Ruby => without_long_delimiters(source),
+        Grammar::C | Grammar::Cpp => without_blanks_after_directives(source),
         _ => source.into(),
     }
 }

@@ -2,12 +2,13 @@ use std::collections::BTreeSet;
 
 use offshoot_testkit::Repo;
 
-use super::invocation::Invocation;
-use super::*;
+use crate::project::Project;
+use crate::runner::Invocation;
+use crate::suite::Suite;
 
 fn open(files: &[(&str, &str)]) -> (Repo, Project) {
     let repository = Repo::with_files(files);
-    let project = Project::open("/repo".as_ref(), repository.path());
+    let project = Project::open("/repo".as_ref(), repository.path(), true);
     (repository, project)
 }
 
@@ -45,7 +46,7 @@ fn each_kind_of_project_gets_its_command() {
     ];
     for (files, expected) in cases {
         let (_repository, project) = open(files);
-        assert_eq!(detect(&project, true).map(|suite| suite.command).as_deref(), *expected);
+        assert_eq!(Suite::detect(&project).map(|suite| suite.command).as_deref(), *expected);
     }
 }
 
@@ -82,7 +83,7 @@ fn a_runner_is_found_inside_a_command_and_narrowed_in_place() {
     for command in
         ["echo pytest", "python -m pip install pytest", "pytest && cargo test", "python -c pytest", "make test"]
     {
-        assert_eq!(Suite::new(command, &project).runner(), None, "{command}");
+        assert!(Suite::new(command, &project).runner().is_none(), "{command}");
     }
     assert!(Suite::new("pytest -k fast tests/", &project).can_narrow());
     assert!(!Suite::new("pytest tests/unit", &project).can_narrow());

@@ -4,11 +4,11 @@ use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Outcome, Results};
+use crate::report::{Results, Status};
 
 struct Case {
     name: String,
-    outcome: Outcome,
+    outcome: Status,
     message: String,
 }
 
@@ -27,11 +27,11 @@ pub fn read(text: &str, results: &mut Results) {
             (Ok(Event::Start(tag)), _) if tag.local_name().as_ref() == "testcase" => case = Some(open(&tag)),
             (Ok(Event::Start(tag)), Some(case)) => match tag.local_name().as_ref() {
                 "failure" | "error" => {
-                    case.outcome = Outcome::Failed;
+                    case.outcome = Status::Failed;
                     case.message.extend([attribute(&tag, "message").as_str(), "\n"]);
                     in_failure = true;
                 }
-                "skipped" if case.outcome == Outcome::Passed => case.outcome = Outcome::Skipped,
+                "skipped" if case.outcome == Status::Passed => case.outcome = Status::Skipped,
                 _ => {}
             },
             (Ok(Event::Text(text)), Some(case)) if in_failure => case.message.push_str(&text),
@@ -53,9 +53,9 @@ pub fn read(text: &str, results: &mut Results) {
 fn open(tag: &BytesStart) -> Case {
     let (class, name) = (attribute(tag, "classname"), attribute(tag, "name"));
     let outcome = match attribute(tag, "status").as_str() {
-        "notrun" | "disabled" | "skipped" => Outcome::Skipped,
-        "fail" | "failed" => Outcome::Failed,
-        _ => Outcome::Passed,
+        "notrun" | "disabled" | "skipped" => Status::Skipped,
+        "fail" | "failed" => Status::Failed,
+        _ => Status::Passed,
     };
     let name = if class.is_empty() || class == name { name } else { format!("{class}::{name}") };
     Case { name, outcome, message: String::new() }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Outcome, Results, UNFINISHED};
+use crate::report::{Results, Status, UNFINISHED};
 
 #[derive(Deserialize)]
 struct Line {
@@ -29,17 +29,17 @@ pub fn read(text: &str, results: &mut Results) {
                 results.interrupted = true;
                 continue;
             }
-            "passed" => Outcome::Passed,
-            "skipped" => Outcome::Skipped,
-            _ => Outcome::Failed,
+            "passed" => Status::Passed,
+            "skipped" => Status::Skipped,
+            _ => Status::Failed,
         };
-        if outcome == Outcome::Passed {
+        if outcome == Status::Passed {
             results.slowest_seconds = results.slowest_seconds.max(line.seconds);
         }
         running.remove(&line.id);
         results.add(&line.id, outcome, line.file, &line.message);
     }
     for (id, file) in running {
-        results.add(&id, Outcome::Failed, file, UNFINISHED);
+        results.add(&id, Status::Failed, file, UNFINISHED);
     }
 }

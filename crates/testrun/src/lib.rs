@@ -1,0 +1,17 @@
+//! Runs a project's tests. It takes a [`Project`]'s files, finds its [`Suite`], runs that in a sandbox, and gives a
+//! [`Report`] with a result for each test. It knows nothing of runs, patches or models.
+//!
+//! Each test runner is one file in `runners/` that implements [`Runner`].
+
+mod formats;
+mod hooks;
+mod project;
+mod report;
+mod runner;
+mod runners;
+mod suite;
+
+pub use project::{MAKEFILES, Project};
+pub use report::{COMMAND, Report, Results, Status, TestResult};
+pub use runner::{Call, Finished, Invocation, Runner};
+pub use suite::{Limits, Subset, Suite};

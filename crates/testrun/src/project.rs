@@ -1,0 +1,75 @@
+//! The files of a repository, from which its test command is worked out.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use offshoot_syntax::paths::join;
+use parking_lot::Mutex;
+
+/// In the order in which `make` looks for them.
+pub const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+
+/// The base's files that git does not ignore.
+#[derive(Debug)]
+pub struct Project {
+    /// The repository's path as commands see it.
+    pub root: String,
+    /// False inside an image, where the checkout's virtual environment is of no use.
+    pub on_host: bool,
+    base: PathBuf,
+    /// The size of each file, by path.
+    pub files: BTreeMap<String, u64>,
+}
+
+impl Project {
+    pub fn open(root: &Path, base: &Path, on_host: bool) -> Self {
+        let is_the_projects = |entry: &ignore::DirEntry| {
+            !entry.file_type().is_some_and(|kind| kind.is_dir())
+                || entry.file_name() != "node_modules" && !entry.path().join("pyvenv.cfg").exists()
+        };
+        let mut walk = ignore::WalkBuilder::new(base);
+        walk.parents(false).require_git(false).git_global(false).ignore(false).filter_entry(is_the_projects);
+        let sized = |entry: ignore::DirEntry| {
+            let size = entry.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+            Some((entry.path().strip_prefix(base).ok()?.to_str()?.to_owned(), size))
+        };
+        let files = Mutex::new(BTreeMap::new());
+        walk.build_parallel().run(|| {
+            Box::new(|entry| {
+                let file = entry.ok().and_then(sized);
+                files.lock().extend(file);
+                ignore::WalkState::Continue
+            })
+        });
+        Self { root: root.to_string_lossy().into_owned(), on_host, base: base.to_owned(), files: files.into_inner() }
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.files.contains_key(path)
+    }
+
+    /// A listed file's text; empty for anything else. The listing holds no links, so this never leaves the base.
+    pub fn text(&self, path: &str) -> String {
+        let bytes = self.has(path).then(|| std::fs::read(self.base.join(path)).ok()).flatten().unwrap_or_default();
+        encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
+
+    pub(crate) fn package_json(&self, directory: &str) -> Option<serde_json::Value> {
+        serde_json::from_str(&self.text(&join(directory, "package.json"))).ok()
+    }
+
+    /// Looks in the checkout too, since a large ignored directory is not copied into the base.
+    pub(crate) fn has_ignored(&self, path: &str) -> bool {
+        [self.base.as_path(), Path::new(&self.root)].iter().any(|top| top.join(path).symlink_metadata().is_ok())
+    }
+
+    /// A path that a command in `directory` names, made relative to the repository.
+    pub fn resolve(&self, directory: &str, path: &str) -> String {
+        let joined = join(directory, path);
+        joined.strip_prefix(&self.root).unwrap_or(&joined).trim_start_matches('/').to_owned()
+    }
+}

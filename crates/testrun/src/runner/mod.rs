@@ -1,0 +1,143 @@
+//! The trait that each test runner implements, and the finding and rewriting of a call to one.
+
+mod invocation;
+mod recognise;
+
+use std::path::Path;
+
+pub use invocation::Invocation;
+use offshoot_sandbox::{Sandbox, SandboxError};
+use offshoot_syntax::shell::quote;
+use offshoot_syntax::{Family, shell};
+pub use recognise::Call;
+
+use crate::formats::{junit, lines};
+use crate::project::Project;
+use crate::report::Results;
+
+/// A test runner whose arguments and reports are understood.
+pub trait Runner: Sync {
+    /// What its users call it.
+    fn name(&self) -> &'static str;
+
+    /// The languages whose tests it runs.
+    fn family(&self) -> Family;
+
+    /// The command that runs the project's tests, if the project uses this runner.
+    fn detect(&self, project: &Project) -> Option<String>;
+
+    /// Of the runners of one family that a project seems to use, the one with the highest is taken.
+    fn precedence(&self) -> u8 {
+        1
+    }
+
+    /// If a command starts this runner, how many of its `arguments` that takes: 0 for `pytest`, 1 for `cargo test`.
+    fn recognise(&self, program: &str, arguments: &[&str], project: &Project) -> Option<usize>;
+
+    /// The options whose value is the next word, which is therefore not a test to run.
+    fn options_with_values(&self) -> &'static str {
+        ""
+    }
+
+    /// Whether an argument says which tests to run.
+    fn is_target(&self, word: &str, previous: &str) -> bool {
+        !word.starts_with('-') && !self.options_with_values().split_whitespace().any(|option| option == previous)
+    }
+
+    /// Whether a file of its family holds tests that it can be pointed at, as opposed to their helpers and data.
+    fn is_test_file(&self, path: &str) -> bool {
+        offshoot_syntax::is_test_path(path)
+    }
+
+    /// The options that make it report every test and carry on after a failure, with spaces between them.
+    fn options(&self, _invocation: &Invocation) -> String {
+        String::new()
+    }
+
+    /// The user's options that are dropped, since they would hide results: those without a value, and those with one.
+    fn conflicting_options(&self) -> (&'static str, &'static str) {
+        ("", "")
+    }
+
+    /// The arguments that select [`Invocation::files`]. `None` leaves the command as it is.
+    fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
+        Some(invocation.each_file(|path| invocation.absolute(path)))
+    }
+
+    /// Whether it compiles the tests, and can stop there when [`Invocation::build_only`] is set.
+    fn compiles(&self) -> bool {
+        false
+    }
+
+    /// Files to write to [`Invocation::scratch`] before a run, each a name and its text.
+    fn hooks(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// Whether the results are read from what it prints, so that none of that may be cut.
+    fn prints_results(&self) -> bool {
+        false
+    }
+
+    /// Adds each test's result. It must take any text: what it cannot read has no result.
+    fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {
+        lines::read(&run.scratch_file("results.jsonl")?, results);
+        Ok(())
+    }
+}
+
+inventory::collect!(&'static dyn Runner);
+
+/// Every runner, the highest precedence first.
+pub fn all() -> Vec<&'static dyn Runner> {
+    let mut runners: Vec<_> = inventory::iter::<&dyn Runner>().copied().collect();
+    runners.sort_by_key(|runner| (std::cmp::Reverse(runner.precedence()), runner.name()));
+    runners
+}
+
+/// For [`Runner::recognise`]: how many arguments there are up to and including `wanted`.
+pub fn through(arguments: &[&str], wanted: &str) -> Option<usize> {
+    Some(arguments.iter().position(|word| *word == wanted)? + 1)
+}
+
+/// A test command that has ended, and the sandbox that holds its reports.
+pub struct Finished<'a> {
+    /// What it printed. A runner may replace it by what a person would have seen.
+    pub output: String,
+    /// The project that it ran in.
+    pub project: &'a Project,
+    pub(crate) command: &'a str,
+    pub(crate) scratch: &'a str,
+    pub(crate) sandbox: &'a mut Sandbox,
+}
+
+impl Finished<'_> {
+    /// A file in [`Invocation::scratch`]. It is empty if the runner did not get as far as writing it.
+    pub fn scratch_file(&mut self, name: &str) -> Result<String, SandboxError> {
+        self.file(&format!("{}/{name}", self.scratch))
+    }
+
+    /// Adds the results of the JUnit XML files that the run wrote in the repository, or at a path that the command names.
+    pub fn read_junit_files(&mut self, results: &mut Results) -> Result<(), SandboxError> {
+        let (root, scratch) = (&self.project.root, self.scratch);
+        let words = shell::commands(self.command).into_iter().flat_map(|command| command.words);
+        let named = words.filter_map(|word| Some(word.text.rsplit('=').next()?.to_owned()));
+        let is_for_reports = |path: &String| path.starts_with("/tmp/") || path.to_ascii_lowercase().ends_with(".xml");
+        let outside =
+            named.filter(|path| path.starts_with('/') && !Path::new(path).starts_with(root)).filter(is_for_reports);
+        let places: String = outside.map(|path| format!(" {}", quote(&path))).collect();
+        let find = format!(
+            "find .{places} \\( -name .git -o -name node_modules \\) -prune -o \
+             -type f -iname '*.xml' -newer {scratch}/request.json -print 2>/dev/null | LC_ALL=C sort -u"
+        );
+        let listing = self.sandbox.run_bounded(&find, std::time::Duration::from_secs(60), 64 << 20)?;
+        for path in String::from_utf8_lossy(&listing.text).lines() {
+            junit::read(&self.file(path)?, results);
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &str) -> Result<String, SandboxError> {
+        Ok(encoding_rs::UTF_8.decode(&self.sandbox.read(Path::new(path))?.unwrap_or_default()).0.into_owned())
+    }
+}

@@ -1,0 +1,112 @@
+//! `go test`, read from the events of `-json`.
+
+use std::collections::BTreeMap;
+
+use offshoot_sandbox::SandboxError;
+use offshoot_syntax::Family;
+use offshoot_syntax::paths::{directory, file_name};
+use serde::Deserialize;
+
+use crate::project::Project;
+use crate::report::{Results, Status, UNFINISHED};
+use crate::runner::{Finished, Invocation, Runner, through};
+
+struct Go;
+
+inventory::submit!(&Go as &dyn Runner);
+
+impl Runner for Go {
+    fn name(&self) -> &'static str {
+        "go"
+    }
+
+    fn family(&self) -> Family {
+        Family::Go
+    }
+
+    fn detect(&self, project: &Project) -> Option<String> {
+        project.has("go.mod").then(|| "go test ./...".into())
+    }
+
+    fn recognise(&self, program: &str, arguments: &[&str], _: &Project) -> Option<usize> {
+        through(arguments, "test").filter(|_| file_name(program) == "go")
+    }
+
+    fn options_with_values(&self) -> &'static str {
+        "-run -skip -tags -timeout -count -p -parallel -cpu -bench -coverprofile -covermode -coverpkg -ldflags \
+         -gcflags -mod -vet -shuffle -C -exec"
+    }
+
+    fn is_test_file(&self, path: &str) -> bool {
+        offshoot_syntax::paths::is_test_file(path)
+    }
+
+    fn options(&self, invocation: &Invocation) -> String {
+        if invocation.build_only { "-json -run=^$" } else { "-json -count=1" }.into()
+    }
+
+    fn conflicting_options(&self) -> (&'static str, &'static str) {
+        ("-failfast", "")
+    }
+
+    fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
+        Some(invocation.each_file(|path| invocation.absolute(directory(path))))
+    }
+
+    fn compiles(&self) -> bool {
+        true
+    }
+
+    fn prints_results(&self) -> bool {
+        true
+    }
+
+    fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {
+        run.output = read(&run.output, results);
+        Ok(())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Event {
+    action: String,
+    package: String,
+    test: Option<String>,
+    output: String,
+}
+
+/// Returns the output as a person would have seen it.
+pub(super) fn read(text: &str, results: &mut Results) -> String {
+    let mut plain = String::new();
+    let mut running: BTreeMap<String, String> = BTreeMap::new();
+    for line in text.lines() {
+        let Ok(event) = serde_json::from_str::<Event>(line) else {
+            plain.extend([line, "\n"]);
+            continue;
+        };
+        let Some(test) = event.test else {
+            plain.push_str(&event.output);
+            continue;
+        };
+        let name = format!("{}::{test}", event.package);
+        let outcome = match event.action.as_str() {
+            "pass" => Status::Passed,
+            "fail" => Status::Failed,
+            "skip" => Status::Skipped,
+            "run" => {
+                running.insert(name, String::new());
+                continue;
+            }
+            _ => {
+                running.entry(name).and_modify(|output| output.push_str(&event.output));
+                continue;
+            }
+        };
+        results.add(&name, outcome, None, &running.remove(&name).unwrap_or_default());
+    }
+    for (name, output) in running {
+        results.add(&name, Status::Failed, None, &format!("{UNFINISHED}\n{output}"));
+    }
+    plain
+}

@@ -1,0 +1,51 @@
+//! Gradle, read from the JUnit XML that it writes.
+
+use offshoot_sandbox::SandboxError;
+use offshoot_syntax::Family;
+use offshoot_syntax::paths::{file_name, stem_and_extension};
+
+use crate::project::Project;
+use crate::report::Results;
+use crate::runner::{Finished, Invocation, Runner};
+
+struct Gradle;
+
+inventory::submit!(&Gradle as &dyn Runner);
+
+impl Runner for Gradle {
+    fn name(&self) -> &'static str {
+        "gradle"
+    }
+
+    fn family(&self) -> Family {
+        Family::Jvm
+    }
+
+    fn detect(&self, project: &Project) -> Option<String> {
+        let files = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
+        let command = if project.has("gradlew") { "./gradlew test" } else { "gradle test" };
+        files.iter().any(|file| project.has(file)).then(|| command.into())
+    }
+
+    fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
+        ["gradle", "gradlew"].contains(&file_name(program)).then_some(0)
+    }
+
+    fn is_target(&self, word: &str, previous: &str) -> bool {
+        word == "--tests" || previous == "--tests"
+    }
+
+    fn options(&self, invocation: &Invocation) -> String {
+        // Gradle writes no report for a task that it takes to be up to date.
+        format!("--continue --no-daemon --no-build-cache cleanTest {}", invocation.if_offline("--offline"))
+    }
+
+    fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
+        let patterns = invocation.each_file(|path| format!("*{}", stem_and_extension(path).0));
+        Some(patterns.into_iter().flat_map(|pattern| ["--tests".into(), pattern]).collect())
+    }
+
+    fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {
+        run.read_junit_files(results)
+    }
+}

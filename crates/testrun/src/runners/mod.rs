@@ -1,0 +1,16 @@
+//! One file for each test runner. To add one, implement [`Runner`](crate::Runner), submit it as the others do, and add
+//! its `mod` line.
+
+mod cargo;
+mod django;
+mod go;
+mod gradle;
+mod jest;
+mod maven;
+mod node;
+mod pytest;
+pub mod python;
+mod sympy;
+#[cfg(test)]
+mod tests;
+mod unittest;
