@@ -5,12 +5,14 @@ use offshoot_sandbox::Change;
 
 use crate::services::Services;
 
+/// A patch that may be chosen, with what is known of where it came from.
 #[derive(Clone, Default)]
 pub struct Candidate {
     /// "attempt 2", or a file's name.
     pub label: String,
     /// An index into the tree's attempts.
     pub attempt: Option<usize>,
+    /// As a unified diff; `None` if nothing changed.
     pub patch: Option<String>,
     /// Empty if there is no patch or it does not apply.
     pub changes: Vec<Change>,
@@ -18,7 +20,9 @@ pub struct Candidate {
     pub fault: Option<String>,
     /// Candidates that inherited an edit from one another have the same family.
     pub family: usize,
+    /// The check that its author declared.
     pub reproduction: Option<Reproduction>,
+    /// What its author said of it.
     pub summary: Option<String>,
     /// Its author followed advice from the user that the others did not have.
     pub hinted: bool,
@@ -34,12 +38,14 @@ impl Candidate {
         candidates
     }
 
+    /// One attempt's patch as it stands.
     pub fn of_attempt(services: &Services, index: usize) -> Candidate {
         let mut candidate = Candidate::describe(&services.journal.tree(), index);
         candidate.load_changes(services);
         candidate
     }
 
+    /// A patch with no known author.
     pub fn of_patch(services: &Services, patch: Option<String>) -> Candidate {
         let mut candidate = Candidate { patch, ..Candidate::default() };
         candidate.load_changes(services);

@@ -1,7 +1,10 @@
+//! Why a run cannot go on, and whether the user has to change something first.
+
 use offshoot_history::store::StoreError;
 use offshoot_model::{ErrorKind as ModelErrorKind, ModelError};
 use offshoot_sandbox::{ErrorKind as SandboxErrorKind, SandboxError};
 
+/// The result of anything that can stop a run.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a run cannot go on. Anything that a model can put right is a tool result instead.
@@ -10,10 +13,13 @@ pub enum Error {
     /// The user has to change something. The message names the cause and the remedy.
     #[error("{0}")]
     Usage(String),
+    /// A model could not be called.
     #[error(transparent)]
     Model(#[from] ModelError),
+    /// A sandbox could not be made or used.
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
+    /// The run could not be stored or read.
     #[error(transparent)]
     Store(#[from] StoreError),
 }

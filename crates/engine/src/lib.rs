@@ -13,6 +13,8 @@
 //! | [`footprint`], [`candidate`] | a patch, and what it edits |
 //! | [`services`] | the journal, memos, models, prompts and sandboxes of a run |
 
+#![deny(missing_docs)]
+
 mod agent;
 pub mod candidate;
 pub mod checks;

@@ -33,17 +33,20 @@ pub struct Outcome {
     pub candidates: Vec<CandidateOutcome>,
     /// Everything billed, in every role.
     pub usage: Usage,
+    /// What the search saved.
     pub savings: Savings,
     /// What the user was told while it ran.
     pub notices: Vec<String>,
 }
 
+/// One patch of a run, and what became of it.
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct CandidateOutcome {
     /// "attempt 2", or the name of a given patch.
     pub label: String,
     /// The attempt's number, from 1.
     pub attempt: Option<usize>,
+    /// Its diff; null if nothing changed.
     pub patch: Option<String>,
     /// Candidates with the same syntax trees have the same number.
     pub cluster: usize,
@@ -63,10 +66,13 @@ pub struct CandidateOutcome {
     pub flaky: Vec<String>,
     /// Whether `--accept` passed.
     pub accepted: Option<bool>,
+    /// Where it left another attempt; null if it started from scratch.
     pub branched_from: Option<BranchedFrom>,
+    /// The model that made it.
     pub model: Option<String>,
     /// The length of its path, inherited steps included.
     pub steps: usize,
+    /// Why the attempt stopped; null while it is unfinished.
     pub ending: Option<Ending>,
     /// What its author said of it.
     pub summary: Option<String>,
@@ -81,7 +87,9 @@ pub struct CandidateOutcome {
 /// As `retry --from` takes it: both numbers from 1, and `step` is the first that was not inherited.
 #[derive(Clone, Copy, Serialize, JsonSchema)]
 pub struct BranchedFrom {
+    /// The parent's number.
     pub attempt: usize,
+    /// The first step that was redone.
     pub step: usize,
 }
 
@@ -96,9 +104,11 @@ impl From<BranchPoint> for BranchedFrom {
 pub struct Savings {
     /// Attempts from the root.
     pub explored: usize,
+    /// What those took.
     pub explored_tokens: u64,
     /// Attempts that branched from another.
     pub exploited: usize,
+    /// What those took, without their inherited steps.
     pub exploited_tokens: u64,
     /// Attempts that were allowed and not needed.
     pub not_needed: usize,
@@ -113,6 +123,7 @@ pub struct Savings {
 }
 
 impl Outcome {
+    /// Reads the result from the tree of the run with that id.
     pub fn of(run: &str, tree: &Tree) -> Outcome {
         let verdict = tree.verdict.clone().unwrap_or_default();
         let describe =
@@ -209,6 +220,7 @@ impl Savings {
     }
 }
 
+/// Prompt and output tokens together.
 pub fn total_tokens(usage: &Usage) -> u64 {
     usage.prompt_tokens().saturating_add(usage.output_tokens)
 }

@@ -12,7 +12,9 @@ use crate::error::{Error, Result};
 /// A template file that is compiled into the binary.
 #[derive(Clone, Copy, Debug)]
 pub struct Prompt {
+    /// Its file's name, without `.md`.
     pub name: &'static str,
+    /// Its text.
     pub source: &'static str,
 }
 
@@ -55,6 +57,7 @@ impl Prompts {
 }
 
 impl Prompt {
+    /// The template of that name, in any letter case.
     pub const fn named(name: &str) -> Option<Prompt> {
         let mut rest = PROMPTS;
         while let [prompt, others @ ..] = rest {

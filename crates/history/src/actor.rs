@@ -4,19 +4,25 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// What a model is used for. Each role can have its own model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Role {
+    /// Makes attempts.
     Coder,
+    /// Chooses and writes tests.
     Tester,
+    /// Judges, votes or debates.
     Selector,
+    /// Scores the steps of tree search.
     Value,
 }
 
 /// Whose work something is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "the variants' fields are named for what they hold")]
 pub enum Actor {
     /// An index into the tree's attempts.
     Attempt(usize),
@@ -25,10 +31,12 @@ pub enum Actor {
 }
 
 impl Actor {
+    /// An actor that is not an attempt.
     pub fn helper(role: Role, name: impl Into<String>) -> Actor {
         Actor::Helper { role, name: name.into() }
     }
 
+    /// Attempts are coders.
     pub fn role(&self) -> Role {
         match self {
             Actor::Attempt(_) => Role::Coder,

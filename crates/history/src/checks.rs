@@ -16,6 +16,7 @@ pub struct Checks {
     pub contested: Vec<String>,
     /// Failures of tests that the tester found to contradict the issue.
     pub waived: Vec<String>,
+    /// Failures that were set aside because the test's result varies.
     pub flaky: Vec<String>,
     /// Tests that fail on the base and pass with the patch.
     pub fixed: Vec<String>,
@@ -24,6 +25,7 @@ pub struct Checks {
 }
 
 impl Checks {
+    /// Whether no check faults the patch.
     pub fn passed(&self) -> bool {
         self.accepted != Some(false) && self.regressions.is_empty()
     }
@@ -32,52 +34,68 @@ impl Checks {
 /// A command that its author says fails on the base and passes with the fix.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reproduction {
+    /// Run from the repository's root. If it is empty, the project's runner is pointed at the files.
     pub command: String,
+    /// What the command needs, beyond the patch.
     pub files: Vec<ReproductionFile>,
 }
 
+/// A script or test that a reproduction runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReproductionFile {
     /// Relative to the root, or absolute inside the sandbox.
     pub path: String,
+    /// Its content.
     pub text: String,
 }
 
 /// The tests that say something about the candidates. Candidates are known by their position in the call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Matrix {
+    /// One for each test.
     pub rows: Vec<Row>,
 }
 
+/// One test, on the base and on every candidate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
+    /// The test's name, or the command that is the test.
     pub name: String,
+    /// Who wrote it.
     pub author: Author,
+    /// On the base.
     pub base: TestOutcome,
     /// On each candidate.
     #[serde(rename = "verdicts")]
     pub outcomes: Vec<TestOutcome>,
 }
 
+/// Who wrote a test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Author {
+    /// The candidate at this position.
     Candidate(usize),
+    /// The tester agent.
     Tester,
     /// One of the project's own tests, which fails on the base.
     Base,
 }
 
+/// What one test says about one patch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TestOutcome {
+    /// It ran and passed.
     Pass,
+    /// It ran and failed.
     Fail,
     /// Skipped, not run, or failed on a name that only the test's author defines.
     NoEvidence,
 }
 
 impl Row {
+    /// Whether a patch that passes this test has fixed something.
     pub fn shows_fix(&self) -> bool {
         self.base == TestOutcome::Fail
     }
@@ -88,10 +106,12 @@ impl Row {
 pub struct AttemptCrossRun {
     /// The attempt at each position of the matrix.
     pub attempts: Vec<usize>,
+    /// The results.
     pub matrix: Matrix,
 }
 
 impl AttemptCrossRun {
+    /// The row's result for the attempt, which is no evidence if it was not compared.
     pub fn outcome(&self, row: &Row, attempt: usize) -> TestOutcome {
         let position = self.attempts.iter().position(|&compared| compared == attempt);
         position.map_or(TestOutcome::NoEvidence, |position| row.outcomes[position])
@@ -120,6 +140,7 @@ impl AttemptCrossRun {
         pair.iter().any(|&attempt| self.unfixed(attempt).any(is_theirs))
     }
 
+    /// Whether both pass a test that fails on the base.
     pub fn proves(&self, pair: [usize; 2]) -> bool {
         let both_pass = |row: &Row| pair.iter().all(|&attempt| self.outcome(row, attempt) == TestOutcome::Pass);
         self.matrix.rows.iter().any(|row| row.shows_fix() && both_pass(row))

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 /// Something that happened in a run. The stored events are the run: everything else is derived from them.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the variants' fields are named for what they hold")]
 pub enum Event {
     /// The first event, and again whenever the user changes the settings.
     Configured(Arc<Settings>),
@@ -31,57 +32,39 @@ pub enum Event {
     /// The first waiting move was taken up.
     Began,
     /// A tester or selector agent starts work.
-    Consulted {
-        actor: Actor,
-        brief: Arc<OpeningPrompt>,
-        from: Checkpoint,
-    },
-    Stepped {
-        actor: Actor,
-        step: Arc<Step>,
-    },
+    Consulted { actor: Actor, brief: Arc<OpeningPrompt>, from: Checkpoint },
+    /// An attempt or a helper took a step.
+    Stepped { actor: Actor, step: Arc<Step> },
     /// A crash of the machine lost the files of the later steps.
-    Rewound {
-        actor: Actor,
-        kept: usize,
-    },
-    Ended {
-        attempt: usize,
-        ending: Ending,
-        left_out: Vec<String>,
-    },
-    Checked {
-        attempt: usize,
-        checks: Checks,
-    },
+    Rewound { actor: Actor, kept: usize },
+    /// An attempt ended or paused.
+    Ended { attempt: usize, ending: Ending, left_out: Vec<String> },
+    /// The tests were run on an attempt's patch.
+    Checked { attempt: usize, checks: Checks },
     /// Of the attempt's first step that had no value.
-    Valued {
-        attempt: usize,
-        value: Value,
-    },
+    Valued { attempt: usize, value: Value },
+    /// The attempts' own tests were run on one another.
     Compared(AttemptCrossRun),
     /// The selector found every patch so far wrong, and the search goes on.
     Doubted,
     /// Recorded as soon as a reply is billed, so that no crash or malformed reply escapes the budget.
-    Charged {
-        actor: Actor,
-        usage: Usage,
-    },
+    Charged { actor: Actor, usage: Usage },
     /// Something that the user should know.
     Noticed(String),
+    /// No more attempts will be made.
     Stopped(StopReason),
+    /// The run is finished.
     Chosen(Arc<Verdict>),
     /// What is being done right now. It is for display, and is not stored.
-    Doing {
-        actor: Option<Actor>,
-        action: String,
-    },
+    Doing { actor: Option<Actor>, action: String },
 }
 
 /// A patch that was handed to `select`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GivenPatch {
+    /// What it is called in the summary.
     pub label: String,
+    /// A unified diff.
     pub patch: String,
     /// Why it cannot be used, if that was known on reading it.
     pub fault: Option<String>,
@@ -95,6 +78,7 @@ pub struct GivenPatch {
 pub struct Value {
     /// From -100 to 100. `None` for a duplicate, which is neither scored nor expanded.
     pub reward: Option<f64>,
+    /// Why the step earns its reward.
     pub explanation: String,
     /// Advice for another branch from the same parent.
     pub feedback: String,
@@ -106,21 +90,29 @@ pub struct Value {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
+    /// The model said that it was done.
     Done,
     /// Tree search may take it further.
     Paused,
     /// Tree search found that it repeats another path.
     Duplicate,
+    /// It took `--max-steps` steps.
     StepLimit,
+    /// The budget did not cover another call.
     Budget,
+    /// The conversation cannot be made to fit the model's context.
     ContextFull,
+    /// It kept making one call with one result.
     Looping,
+    /// It kept replying with no tool call.
     NoToolCalls,
+    /// It kept making calls that could not be carried out.
     MalformedCalls,
     /// The direct coder had nothing to show the model.
     NoCodeFound,
     /// The direct coder rejected every reply.
     NoUsableCode,
+    /// The provider refused a request, or the sandbox was lost.
     Failed(String),
 }
 

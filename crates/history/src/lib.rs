@@ -5,6 +5,8 @@
 //!
 //! The serde names of these types are the store's format. A new field needs a default, so that older runs still open.
 
+#![deny(missing_docs)]
+
 mod actor;
 mod checks;
 mod event;

@@ -14,6 +14,7 @@ use crate::step::StepOutline;
 pub struct BranchPoint {
     /// An index into the tree's attempts.
     pub attempt: usize,
+    /// How many of the parent's steps are inherited.
     pub kept: usize,
 }
 
@@ -39,6 +40,7 @@ impl FromStr for BranchPoint {
 pub struct Start {
     /// `None` starts from the root.
     pub from: Option<BranchPoint>,
+    /// The name of the coder's model.
     pub model: String,
     /// Said to the model after the inherited steps.
     pub note: Option<String>,
@@ -49,8 +51,11 @@ pub struct Start {
 /// One piece of work. Without an expansion to bound it, an attempt goes on to its end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the variants' fields are named for what they hold")]
 pub enum Move {
+    /// Begins a new attempt.
     Start { start: Start, expansion: Option<Expansion> },
+    /// Takes a paused attempt further.
     Continue { attempt: usize, expansion: Expansion },
 }
 
@@ -60,14 +65,21 @@ impl From<Start> for Move {
     }
 }
 
+/// Why no more attempts were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
+    /// Every allowed attempt was made.
     Attempts,
+    /// The budget was spent.
     Budget,
+    /// A patch passed `--accept` with no regression.
     Accepted,
+    /// Independent attempts agreed.
     Agreement,
+    /// Tree search reached its limit of iterations.
     Iterations,
+    /// Tree search had nothing left to expand.
     Exhausted,
     /// The patches were given, so nothing was attempted.
     Given,
@@ -90,8 +102,9 @@ impl fmt::Display for StopReason {
 /// How far one expansion goes before its steps are valued.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Expansion {
-    /// The depth of the node that is expanded, and the score that chose it.
+    /// The depth of the node that is expanded.
     pub depth: usize,
+    /// The score that chose the node.
     pub score: Uct,
     /// It pauses after this many steps, or after the first that edits the source.
     pub most_steps: usize,
@@ -108,13 +121,18 @@ impl Expansion {
 /// The four terms of a node's score. The penalty is subtracted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Uct {
+    /// The node's mean reward.
     pub value: f64,
+    /// The bonus for having few visits.
     pub exploration: f64,
+    /// The bonus for being near the root.
     pub early_depth_bonus: f64,
+    /// The penalty for being deep.
     pub depth_penalty: f64,
 }
 
 impl Uct {
+    /// The score.
     pub fn total(&self) -> f64 {
         self.value + self.exploration + self.early_depth_bonus - self.depth_penalty
     }

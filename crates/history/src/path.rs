@@ -20,6 +20,7 @@ pub fn patch(steps: &[Arc<StepOutline>]) -> Option<String> {
     (!patch.is_empty()).then_some(patch)
 }
 
+/// The sandbox at the end of `steps`.
 pub fn checkpoint(steps: &[Arc<StepOutline>]) -> Checkpoint {
     steps.last().map(|step| step.checkpoint.clone()).unwrap_or_default()
 }

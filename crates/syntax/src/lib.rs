@@ -1,6 +1,8 @@
 //! What source code means. It takes paths and bytes, and gives languages, definitions, references and the effect of
 //! an edit, through tree-sitter. It runs nothing.
 
+#![deny(missing_docs)]
+
 mod edit;
 mod functions;
 mod grammar;

@@ -22,6 +22,7 @@ pub fn shell_words(line: &str) -> Vec<String> {
 }
 
 /// The simple commands of a line, with those of a here-document that a shell reads, and without those in `$(...)`.
+/// A line that does not parse has none.
 pub fn commands(line: &str) -> Vec<Command> {
     Reader::read(line).commands
 }
@@ -79,7 +80,11 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn read(line: &'a str) -> Self {
         let mut reader = Reader { line, ..Reader::default() };
-        grammar::parse_shell(line).inspect(|tree| reader.visit(tree.root_node(), 0));
+        let Some(tree) = grammar::parse_shell(line) else { return reader };
+        reader.visit(tree.root_node(), 0);
+        if tree.root_node().has_error() {
+            reader.commands.clear();
+        }
         reader
     }
 
@@ -113,8 +118,12 @@ impl<'a> Reader<'a> {
     /// Returns whether the command only changes the directory.
     fn add_command(&mut self, node: Node) -> bool {
         let mut cursor = node.walk();
-        let is_word =
-            |part: &Node| !part.kind().ends_with("redirect") && !part.is_extra() && !part.byte_range().is_empty();
+        let is_word = |part: &Node| {
+            !part.kind().ends_with("redirect")
+                && part.kind() != "subshell"
+                && !part.is_extra()
+                && !part.byte_range().is_empty()
+        };
         let words = node.named_children(&mut cursor).filter(is_word);
         let words: Vec<_> = words.map(|word| Word { text: self.unquoted(word), span: word.byte_range() }).collect();
         if words.first().is_some_and(|program| matches!(program.text.as_str(), "cd" | "pushd")) {

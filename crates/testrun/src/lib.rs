@@ -3,6 +3,8 @@
 //!
 //! Each test runner is one file in `runners/` that implements [`Runner`].
 
+#![deny(missing_docs)]
+
 mod formats;
 mod hooks;
 mod project;

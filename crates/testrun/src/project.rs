@@ -22,6 +22,7 @@ pub struct Project {
 }
 
 impl Project {
+    /// Lists the files of `base`, a copy of the repository that commands see at `root`.
     pub fn open(root: &Path, base: &Path, on_host: bool) -> Self {
         let is_the_projects = |entry: &ignore::DirEntry| {
             !entry.file_type().is_some_and(|kind| kind.is_dir())
@@ -44,6 +45,7 @@ impl Project {
         Self { root: root.to_string_lossy().into_owned(), on_host, base: base.to_owned(), files: files.into_inner() }
     }
 
+    /// Whether this file is listed.
     pub fn has(&self, path: &str) -> bool {
         self.files.contains_key(path)
     }
@@ -54,6 +56,7 @@ impl Project {
         encoding_rs::UTF_8.decode(&bytes).0.into_owned()
     }
 
+    /// Every listed file, in order.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
     }

@@ -10,19 +10,26 @@ pub const COMMAND: &str = "(the test command)";
 pub(crate) const UNFINISHED: &str = "The test started and never finished: it hung, or the process died.";
 const MESSAGE_BYTES: usize = 2000;
 
+/// How one test ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
+    /// It ran and passed.
     Passed,
+    /// It failed, hung or could not be loaded.
     Failed,
+    /// It did not run, or was expected to fail.
     Skipped,
 }
 
+/// One test of a report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestResult {
+    /// How it ended.
     pub outcome: Status,
     /// Relative to the repository, where the runner says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// Why it failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
@@ -30,6 +37,7 @@ pub struct TestResult {
 /// Results in the order that a reader finds them.
 #[derive(Debug, Default)]
 pub struct Results {
+    /// By name.
     pub tests: BTreeMap<String, TestResult>,
     occurrences: HashMap<String, usize>,
     /// How long the slowest passing test took, where the runner says.
@@ -49,12 +57,16 @@ impl Results {
     }
 }
 
+/// One run of a test command.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
+    /// By name.
     pub tests: BTreeMap<String, TestResult>,
     /// `None` if the run was cut short.
     pub exit: Option<i32>,
+    /// How long the command took.
     pub seconds: f64,
+    /// How long the slowest passing test took, where the runner says.
     pub slowest_seconds: f64,
     /// The end of what it printed.
     pub output: String,
@@ -83,10 +95,12 @@ impl Report {
         })
     }
 
+    /// Whether the test ran and passed.
     pub fn passes(&self, name: &str) -> bool {
         self.outcome(name) == Some(Status::Passed)
     }
 
+    /// The tests that ended so.
     pub fn named(&self, outcome: Status) -> impl Iterator<Item = &str> {
         self.tests.iter().filter(move |(_, test)| test.outcome == outcome).map(|(name, _)| name.as_str())
     }

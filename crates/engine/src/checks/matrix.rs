@@ -10,7 +10,7 @@ use crate::error::Result;
 use offshoot_syntax::words::{identifiers, text_of};
 
 use super::executor::{Code, Job, TestExecutor};
-use super::own_tests::{self, Batch};
+use super::own_tests::{self, AuthoredTests};
 use super::private_names::blames_a_private_name;
 use super::regressions::Comparison;
 use offshoot_testrun::{COMMAND, Limits, Report, Status};
@@ -33,7 +33,7 @@ pub fn cross_run(
     let testers = extra.iter().filter_map(|tests| Some((Author::Tester, own_tests::of_command(executor, tests, &[])?)));
     let mut rows = red_tests_fixed(executor, &codes, plan)?;
     for (author, batch) in own.chain(testers) {
-        rows.extend(CrossRun { executor, codes: &codes, author, batch: &batch }.rows()?);
+        rows.extend(CrossRunner { executor, codes: &codes, author, batch: &batch }.rows()?);
     }
     Ok(Matrix { rows })
 }
@@ -56,14 +56,14 @@ fn red_tests_fixed(executor: TestExecutor, codes: &[Code], plan: &TestPlan) -> R
     Ok(fixed.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(row).collect())
 }
 
-struct CrossRun<'a> {
+struct CrossRunner<'a> {
     executor: TestExecutor<'a>,
     codes: &'a [Code],
     author: Author,
-    batch: &'a Batch,
+    batch: &'a AuthoredTests,
 }
 
-impl CrossRun<'_> {
+impl CrossRunner<'_> {
     fn authors_code(&self) -> Option<&Code> {
         if let Author::Candidate(position) = self.author { self.codes.get(position) } else { None }
     }
@@ -79,7 +79,7 @@ impl CrossRun<'_> {
         }
         let run = |code: &Code| executor.test(code, &job, executor.limits_after(&first, code, &batch.suite));
         let base = run(&unchanged)?;
-        if self.authors_code().is_some() && self.telling_tests(&base, std::slice::from_ref(&first)).is_empty() {
+        if self.authors_code().is_some() && self.informative_tests(&base, std::slice::from_ref(&first)).is_empty() {
             return Ok(Vec::new());
         }
         let reports = executor.checker.workers.map(self.codes, run)?;
@@ -89,11 +89,11 @@ impl CrossRun<'_> {
             base: self.verdict(name, &base, &unchanged),
             outcomes: reports.iter().zip(self.codes).map(|(report, code)| self.verdict(name, report, code)).collect(),
         };
-        Ok(self.telling_tests(&base, &reports).into_iter().map(row).collect())
+        Ok(self.informative_tests(&base, &reports).into_iter().map(row).collect())
     }
 
     /// Tests that some patch passes, and that are new or fail on the base; the rest were run for regressions.
-    fn telling_tests<'r>(&self, base: &Report, reports: &'r [Report]) -> BTreeSet<&'r str> {
+    fn informative_tests<'r>(&self, base: &Report, reports: &'r [Report]) -> BTreeSet<&'r str> {
         let batch = self.batch;
         let before: Vec<_> = batch.tests.iter().map(|change| text_of(change.before.as_ref())).collect();
         let after = batch.tests.iter().map(|change| text_of(change.after.as_ref()));

@@ -33,10 +33,12 @@ pub fn detect_test_command(settings: &Settings) -> Option<String> {
     Suite::detect(&project).map(|suite| suite.command)
 }
 
+/// What the tester decided about the tests.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TestPlan {
     /// Existing test files. They join the nearest ones when the suite is too slow to run whole.
     pub chosen: Vec<String>,
+    /// Failing tests that do not count.
     pub waivers: Vec<Waiver>,
     /// The broken tests that it was shown. No patch can contest one of them: it is waived, or it stands.
     #[serde(default)]
@@ -45,9 +47,12 @@ pub struct TestPlan {
     pub tests: Vec<Reproduction>,
 }
 
+/// An existing test that the issue contradicts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Waiver {
+    /// The test's name.
     pub test: String,
+    /// What in the issue contradicts it.
     pub reason: String,
 }
 

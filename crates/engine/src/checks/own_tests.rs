@@ -15,7 +15,7 @@ use offshoot_testrun::{Subset, Suite};
 const MAX_SCRIPTS: usize = 2;
 
 /// Tests from one source, ready to be run on any code.
-pub struct Batch {
+pub struct AuthoredTests {
     pub suite: Suite,
     pub subset: Subset,
     pub tests: Vec<Change>,
@@ -24,9 +24,9 @@ pub struct Batch {
     pub is_stray: bool,
 }
 
-pub fn of_candidate(executor: TestExecutor, candidate: &Candidate) -> Vec<Batch> {
+pub fn of_candidate(executor: TestExecutor, candidate: &Candidate) -> Vec<AuthoredTests> {
     let tests = executor.setup.splitter.tests(&candidate.changes);
-    let mut batches: Vec<Batch> = changed_tests(executor, &tests).into_iter().collect();
+    let mut batches: Vec<AuthoredTests> = changed_tests(executor, &tests).into_iter().collect();
     match &candidate.reproduction {
         Some(reproduction) => batches.extend(of_command(executor, reproduction, &candidate.changes)),
         None => batches.extend(stray_scripts(executor, candidate)),
@@ -34,7 +34,7 @@ pub fn of_candidate(executor: TestExecutor, candidate: &Candidate) -> Vec<Batch>
     batches
 }
 
-fn changed_tests(executor: TestExecutor, tests: &[Change]) -> Option<Batch> {
+fn changed_tests(executor: TestExecutor, tests: &[Change]) -> Option<AuthoredTests> {
     let suite = executor.setup.suite.as_ref().filter(|_| tests.iter().any(|change| change.after.is_some()))?;
     let runnable: Vec<&Change> =
         tests.iter().filter(|test| test.after.is_some() && suite.can_run(&test.path)).collect();
@@ -44,7 +44,7 @@ fn changed_tests(executor: TestExecutor, tests: &[Change]) -> Option<Batch> {
     let mut subset = Subset::of_files(runnable.iter().map(|change| change.path.clone()));
     let functions = runnable.iter().map(|change| Some(changed_functions(change)).filter(|names| !names.is_empty()));
     subset.functions = functions.collect::<Option<Vec<_>>>().into_iter().flatten().flatten().collect();
-    Some(Batch { suite: suite.clone(), subset, tests: tests.to_vec(), files: Vec::new(), is_stray: false })
+    Some(AuthoredTests { suite: suite.clone(), subset, tests: tests.to_vec(), files: Vec::new(), is_stray: false })
 }
 
 /// The Python test functions that are new or different.
@@ -54,7 +54,7 @@ fn changed_functions(change: &Change) -> BTreeSet<String> {
 }
 
 /// A declared reproduction or a tester's tests. With no command, the project's runner is pointed at the files.
-pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes: &[Change]) -> Option<Batch> {
+pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes: &[Change]) -> Option<AuthoredTests> {
     let setup = executor.setup;
     let relative = |file: &ReproductionFile| ReproductionFile {
         path: file
@@ -81,18 +81,18 @@ pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes:
     };
     let runs_everything = given.command.trim().is_empty() && subset.files.is_empty() && suite.runner().is_some();
     let tests = setup.splitter.tests(authors_changes);
-    (!runs_everything).then_some(Batch { suite, subset, tests, files, is_stray: false })
+    (!runs_everything).then_some(AuthoredTests { suite, subset, tests, files, is_stray: false })
 }
 
 /// Patches from other tools declare no reproduction, but often leave one at the root.
-fn stray_scripts(executor: TestExecutor, candidate: &Candidate) -> Vec<Batch> {
+fn stray_scripts(executor: TestExecutor, candidate: &Candidate) -> Vec<AuthoredTests> {
     let Some(suite) = &executor.setup.suite else { return Vec::new() };
     let is_script = |change: &&Change| {
         let path = change.path.as_str();
         let is_new_at_root = change.before.is_none() && file_name(path) == path && path.ends_with(".py");
         is_new_at_root && (path.starts_with("repro") || path.starts_with("test_")) && !suite.can_run(path)
     };
-    let batch = |change: &Change| Batch {
+    let batch = |change: &Change| AuthoredTests {
         suite: Suite::new(
             &format!("{} {}", shell::quote(suite.python()), shell::quote(&change.path)),
             &executor.setup.project,

@@ -17,6 +17,7 @@ use crate::hash::hash;
 /// The [`Footprint::agreement`] at which two independent attempts count as having found the same fix.
 pub const AGREEMENT: f64 = 0.5;
 
+/// The edits of a patch's fix, less its tests, documentation and scratch files, in a form that can be compared.
 #[derive(Clone, Debug, Default)]
 pub struct Footprint {
     /// The files of the fix, in order.
@@ -66,6 +67,7 @@ pub fn strays(candidate: &Candidate) -> Vec<String> {
 }
 
 impl Footprint {
+    /// Reads the candidate's changes or, if it has none, its patch.
     pub fn of(candidate: &Candidate) -> Footprint {
         let files = diffs(candidate, parts::may_be_code);
         let is_stray_test = |change: &&Change| change.before.is_none() && parts::is_stray_test(&change.path);

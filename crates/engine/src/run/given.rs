@@ -12,7 +12,9 @@ use crate::services::Services;
 /// A patch as it was found.
 #[derive(Clone, Debug, Default)]
 pub struct Submission {
+    /// What it is called in the summary.
     pub label: String,
+    /// A unified diff, in any encoding that has a byte-order mark.
     pub bytes: Vec<u8>,
     /// Tests that its source reports it to break.
     pub regressions: Vec<String>,

@@ -11,7 +11,9 @@ use crate::{scheduler, strategy};
 pub struct Retry {
     /// `None` redoes the first edit of the best attempt.
     pub from: Option<BranchPoint>,
+    /// Advice for the model.
     pub hint: Option<String>,
+    /// How many attempts to add.
     pub attempts: usize,
 }
 

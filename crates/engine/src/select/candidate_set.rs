@@ -1,4 +1,4 @@
-//! The candidates that are still in, and the stages that put others out.
+//! The candidates that are still in, and the stages that put others out: validity, acceptance, regressions and hints.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! A second hearing for patches that make a rival's change of behaviour, and leave the old test of it failing.
+//! Lets a patch back in if every test that it breaks is one that a rival rewrites, and it passes the rewritten versions.
 
 use offshoot_history::{Author, Row, Stage, TestOutcome};
 
@@ -7,7 +7,7 @@ use super::candidate_set::{CandidateSet, RegressionFilter};
 use crate::error::Result;
 
 impl<'a> Chooser<'a> {
-    /// The field after the checks, with those back in that pass a survivor's rewriting of every test that they break.
+    /// The set after the checks, with those back in that pass a survivor's rewriting of every test that they break.
     pub(super) fn checked_with_contests(&self) -> Result<CandidateSet<'a>> {
         let set = self.checked(RegressionFilter::Fewest)?;
         let rechecked: Vec<_> =
@@ -33,7 +33,8 @@ impl<'a> Chooser<'a> {
     }
 }
 
-/// It is out only for tests that a clean survivor contests, and with a hint it would stand where that one does.
+/// Whether the candidate is out only for breaking tests that a sound rival rewrites. The rival must have had the same
+/// hint or lack of one, since hinted attempts go first whatever the tests say.
 fn breaks_only_rewritten_tests(set: &CandidateSet, index: usize) -> bool {
     let is_peer =
         |other: &&usize| set.checks(**other).passed() && set.candidates[**other].hinted == set.candidates[index].hinted;

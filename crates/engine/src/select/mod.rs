@@ -53,7 +53,7 @@ pub struct Chooser<'a> {
 }
 
 impl<'a> Chooser<'a> {
-    /// The field after the acceptance command and the base's tests.
+    /// The set after the acceptance command and the base's tests.
     fn checked(&self, filter: RegressionFilter) -> Result<CandidateSet<'a>> {
         let mut set = self.valid.clone();
         let check = |&index: &usize| self.checker.check(&set.candidates[index]);
@@ -82,7 +82,7 @@ impl<'a> Chooser<'a> {
     }
 }
 
-/// A field whose survivors are in order.
+/// A set whose survivors are in order.
 struct RankedSet<'a> {
     set: CandidateSet<'a>,
     ranking: Ranking,

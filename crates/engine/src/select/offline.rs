@@ -17,11 +17,13 @@ pub fn choose_offline(selector: &str, candidates: &[Candidate]) -> Verdict {
 
 /// Candidates that are parsed once, for many choices among some of them.
 pub struct ParsedPool {
+    /// The whole pool.
     pub candidates: Vec<Candidate>,
     facts: Vec<PatchFacts>,
 }
 
 impl ParsedPool {
+    /// Parses each candidate.
     pub fn new(candidates: Vec<Candidate>) -> ParsedPool {
         ParsedPool { facts: facts::read(&candidates), candidates }
     }

@@ -52,7 +52,7 @@ pub(super) struct Ranking {
 }
 
 impl Ranking {
-    /// Ranks a field that is not empty by the votes of its clusters.
+    /// Ranks a set that is not empty by the votes of its clusters.
     pub fn by_votes(set: &mut CandidateSet, weighting: VoteWeighting) -> Ranking {
         let votes = votes(set, weighting);
         let cluster = |members: &[usize]| {

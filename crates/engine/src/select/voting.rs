@@ -38,7 +38,7 @@ impl Voting<'_> {
             let groups = ranked.len().div_ceil(GROUP);
             let mut qualified = Vec::new();
             for first in 0..groups {
-                // Dealt like cards, so that the favourites meet only in the final.
+                // The best ranked are spread over the groups, so that they meet only in the last vote.
                 let group: Vec<_> = ranked.iter().copied().skip(first).step_by(groups).collect();
                 group_number += 1;
                 match self.hold_rounds(&format!(" in group {group_number}"), group)? {

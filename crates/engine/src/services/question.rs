@@ -7,12 +7,17 @@ use serde::de::DeserializeOwned;
 use super::Models;
 use crate::error::Result;
 
+/// A single request, with no tools and no sandbox.
 pub struct Question<'a> {
+    /// Who is charged for it.
     pub actor: Actor,
+    /// Who is asked.
     pub model: &'a Model,
+    /// The system prompt.
     pub system: &'a str,
     /// Sent as one user message each. Put what several questions share first, so that the provider can cache it.
     pub parts: &'a [&'a str],
+    /// The shape of the answer.
     pub schema: Schema,
 }
 

@@ -56,6 +56,7 @@ pub fn named(name: &str) -> Result<&'static dyn Strategy> {
 pub enum Decision {
     /// Moves that may run together. The strategy is asked again when all have ended.
     Wave(Vec<Move>),
+    /// No more attempts: a patch is chosen now.
     Stop(StopReason),
 }
 

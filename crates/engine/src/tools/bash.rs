@@ -1,3 +1,5 @@
+//! The tool that runs a command in the sandbox, and gives its output and status.
+
 use std::time::Duration;
 
 use offshoot_history::{Step, tool_calls};

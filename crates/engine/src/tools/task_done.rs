@@ -1,3 +1,5 @@
+//! The tool with which a coder ends its task. It takes a summary, and keeps the declared reproduction.
+
 use std::collections::BTreeSet;
 use std::path::Path;
 

@@ -8,17 +8,25 @@ use serde::{Deserialize, Serialize};
 pub struct MctsSettings {
     /// Turns off every saving, which gives the paper's method.
     pub paper: bool,
+    /// The most children of one node.
     pub children: usize,
     /// The most steps in the tree, not counting a first path that is run to its end.
     pub iterations: usize,
+    /// The weight of having few visits.
     pub exploration: f64,
+    /// The weight of being near the root.
     pub early_depth_bonus: f64,
+    /// How fast that weight falls with depth.
     pub early_depth_decay: f64,
+    /// The weight of being deep.
     pub depth_penalty: f64,
     /// A path is given up after `abandon_after` rewards in a row below `abandon_below`.
     pub abandon_after: usize,
+    /// See `abandon_after`.
     pub abandon_below: f64,
+    /// How many models debate the finalists.
     pub debaters: usize,
+    /// The most rounds of that debate.
     pub debate_rounds: usize,
 }
 

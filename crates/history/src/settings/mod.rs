@@ -14,12 +14,16 @@ use crate::actor::Role;
 
 /// Far above any real issue: SWE-bench's longest is about 60 kB.
 pub const MAX_ISSUE_BYTES: usize = 1 << 20;
+/// The most attempts or given patches in one run.
 pub const MAX_ATTEMPTS: usize = 1000;
 
+/// What the user decided about a run.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
+    /// The root of the checkout.
     pub repository: PathBuf,
+    /// The text of the issue.
     pub issue: String,
     /// The patches are given, so no attempt is ever made.
     pub only_chooses: bool,
@@ -31,23 +35,33 @@ pub struct Settings {
     pub coder: Option<CoderKind>,
     /// The name of the rule for where each attempt starts.
     pub strategy: String,
+    /// Read only by tree search and its selectors.
     pub mcts: MctsSettings,
     /// The name of the rule for choosing a patch.
     pub selector: String,
+    /// The most attempts to make.
     pub attempts: usize,
+    /// How many attempts or test runs go on at once.
     pub jobs: usize,
+    /// The most steps in one attempt, inherited ones included.
     pub max_steps: usize,
+    /// The most that the run may spend.
     pub budget_usd: Option<f64>,
     /// The most tokens that models with no price may use.
     pub budget_tokens: Option<u64>,
+    /// Decides every random choice.
     pub seed: u64,
+    /// Which command finds regressions.
     pub tests: Tests,
     /// For one run of the test command or the acceptance command.
     pub test_timeout_seconds: u64,
+    /// A command that must succeed once the issue is resolved.
     pub accept: Option<String>,
+    /// How commands are isolated.
     pub sandbox: offshoot_sandbox::Options,
     /// For a command whose caller names no limit.
     pub command_timeout_seconds: u64,
+    /// Whether the model is shown the repository's AGENTS.md.
     pub read_agents_md: bool,
     /// Replacements for prompt templates, by name.
     pub prompts: BTreeMap<String, String>,
@@ -88,10 +102,12 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Whether any role has a model.
     pub fn has_model(&self) -> bool {
         !(self.coders.is_empty() && self.role_models.is_empty())
     }
 
+    /// The names of the coders' models.
     pub fn coder_names(&self) -> Vec<&str> {
         self.coders.iter().map(|spec| spec.name.as_str()).collect()
     }
@@ -127,15 +143,21 @@ impl Settings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tests {
+    /// It is worked out from the project's files.
     Detect,
+    /// The user gave it.
     Command(String),
+    /// No tests are run.
     Off,
 }
 
+/// Which of our own coders makes the attempts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum CoderKind {
+    /// It works with tools.
     Agent,
+    /// It is shown the likely code, and rewrites it.
     Direct,
 }

@@ -17,8 +17,11 @@ const TOKENS_PER_PARAGRAPH: u64 = 100;
 /// How a conversation opens. It is stored so that a later release resends the same prefix.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct OpeningPrompt {
+    /// The system prompt.
     pub system: String,
+    /// The first user message.
     pub task: String,
+    /// The tools on offer, with the one that ends the task last.
     pub tools: Vec<ToolSpec>,
 }
 
@@ -27,7 +30,9 @@ pub struct OpeningPrompt {
 pub struct Step {
     /// The user message that came just before the turn: a hint, feedback, or the direct coder's question.
     pub note: Option<String>,
+    /// The model's reply.
     pub turn: Turn,
+    /// One for each call of the turn.
     pub results: Vec<ToolResult>,
     /// The user message that followed the results, when the model had to be put back on course.
     pub nudge: Option<String>,
@@ -39,9 +44,11 @@ pub struct Step {
     pub explored: Vec<String>,
     /// Files whose difference from the base changed in this step.
     pub edits: Vec<EditedFile>,
+    /// What the step did to the editor's history.
     pub undo: Vec<UndoChange>,
     /// The arguments of the call that ended the task.
     pub conclusion: Option<serde_json::Value>,
+    /// The check that the model declared on ending the task.
     pub reproduction: Option<Reproduction>,
     /// The sandbox after the step.
     pub checkpoint: Checkpoint,
@@ -50,9 +57,11 @@ pub struct Step {
 /// One file's whole difference from the base.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EditedFile {
+    /// Relative to the root.
     pub path: String,
     /// `None` once the file is as it was in the base.
     pub diff: Option<String>,
+    /// The base has no such file.
     pub is_new: bool,
 }
 
@@ -83,15 +92,21 @@ fn count_paragraphs(text: &str) -> usize {
     lines.split(|line| line.trim().is_empty()).filter(|block| !block.is_empty()).count()
 }
 
+/// A change to the editor's history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the variants' fields are named for what they hold")]
 pub enum UndoChange {
+    /// An edit can now be undone.
     Edited(Undo),
+    /// The last edit of this file was undone.
     Undone { path: String },
 }
 
+/// How to take back one edit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Undo {
+    /// Absolute, inside the sandbox.
     pub path: String,
     /// The hash of the file just after the edit. A splice means nothing on any other content.
     pub applies_to: String,
@@ -102,7 +117,9 @@ pub struct Undo {
 /// Puts `text` in the place of `range`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Splice {
+    /// The bytes to replace.
     pub range: Range<usize>,
+    /// What replaces them.
     pub text: BString,
 }
 

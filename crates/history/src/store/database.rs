@@ -23,6 +23,7 @@ const SCHEMA: &str = "
     CREATE TABLE originals (path TEXT PRIMARY KEY, mode INTEGER NOT NULL, bytes BLOB NOT NULL);
 ";
 
+/// A run's events, memos and original files.
 pub struct Database {
     connection: Connection,
     path: PathBuf,
@@ -110,11 +111,13 @@ impl Database {
         serde_json::from_str(json).map_err(|error| damaged(&self.path, error))
     }
 
+    /// The JSON that was stored under `key`.
     pub fn memo(&self, key: &str) -> Result<Option<String>, StoreError> {
         let found = self.connection.query_row("SELECT value FROM memos WHERE key = ?", [key], |row| row.get(0));
         found.optional().map_err(|error| unreadable(&self.path, error))
     }
 
+    /// Stores JSON under `key`.
     pub fn remember(&self, key: &str, value: &str) -> Result<(), StoreError> {
         self.write("INSERT OR REPLACE INTO memos VALUES (?, ?)", [key, value])
     }

@@ -13,7 +13,9 @@ pub use database::{Database, Transcript};
 pub use summary::{RunState, Summary};
 pub use upkeep::Collected;
 
+/// Why the store cannot be used. Each message says what to do.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
 pub enum StoreError {
     #[error("cannot use {path}: {source}. Free some space or fix its permissions, or set OFFSHOOT_HOME.")]
     Io { path: PathBuf, source: io::Error },
@@ -37,6 +39,7 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether the same command would fail again until the user changes something.
     pub fn is_usage(&self) -> bool {
         !matches!(self, StoreError::Io { .. } | StoreError::Write { .. } | StoreError::Sandbox(_))
     }
@@ -53,10 +56,12 @@ pub struct Store {
 }
 
 impl Store {
+    /// Does no I/O.
     pub fn new(home: impl Into<PathBuf>) -> Store {
         Store { home: home.into() }
     }
 
+    /// The directory.
     pub fn home(&self) -> &Path {
         &self.home
     }
@@ -106,6 +111,7 @@ impl Store {
         }
     }
 
+    /// The repository's latest run.
     pub fn latest(&self, repository: &Path) -> Result<StoredRun, StoreError> {
         let is_ours = |run: &StoredRun| run.summary().is_some_and(|summary| summary.repository == repository);
         self.runs()?.into_iter().find(is_ours).ok_or_else(|| StoreError::NoRuns(repository.to_owned()))
@@ -115,7 +121,9 @@ impl Store {
 /// A run's directory.
 #[derive(Clone, Debug)]
 pub struct StoredRun {
+    /// The directory's name.
     pub id: String,
+    /// Its path.
     pub dir: PathBuf,
 }
 
@@ -125,10 +133,12 @@ pub struct RunLock {
 }
 
 impl StoredRun {
+    /// Does no I/O.
     pub fn at(dir: PathBuf) -> StoredRun {
         StoredRun { id: dir.file_name().unwrap_or_default().to_string_lossy().into_owned(), dir }
     }
 
+    /// Fails if another process holds the lock.
     pub fn lock(&self) -> Result<RunLock, StoreError> {
         let path = self.dir.join("lock");
         let file = File::create(&path).map_err(StoreError::at(&path))?;
@@ -143,6 +153,7 @@ impl StoredRun {
         Err(StoreError::Busy(self.id.clone()))
     }
 
+    /// Whether some process holds the lock.
     pub fn is_in_use(&self) -> bool {
         let file = File::open(self.dir.join("lock"));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
@@ -153,6 +164,7 @@ impl StoredRun {
         Database::open(&self.database_path())
     }
 
+    /// Makes the database of a new run.
     pub fn create_database(&self) -> Result<Database, StoreError> {
         Database::create(&self.database_path())
     }
@@ -161,6 +173,7 @@ impl StoredRun {
         self.dir.join("run.db")
     }
 
+    /// Removes the run and all its files.
     pub fn delete(&self) -> Result<(), StoreError> {
         offshoot_sandbox::remove_tree(&self.dir).map_err(StoreError::at(&self.dir))
     }

@@ -9,30 +9,42 @@ use super::{StoreError, StoredRun};
 use crate::text;
 use crate::tree::Tree;
 
+/// One line of `offshoot runs`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
+    /// The run's id.
     pub run: String,
+    /// The root of the checkout.
     pub repository: PathBuf,
+    /// The first line.
     pub title: String,
+    /// How far it got.
     pub state: RunState,
+    /// Attempts and given patches.
     pub candidates: usize,
+    /// `None` if unpriced.
     pub cost_usd: Option<f64>,
 }
 
+/// How far a run got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum RunState {
+    /// A process is working on it.
     Running,
     /// Cut short; it can be resumed.
     Interrupted,
+    /// A patch was chosen that fails no check.
     Solved,
     /// The best patch fails a check.
     FailsCheck,
+    /// No candidate could be used.
     NoPatch,
 }
 
 impl Summary {
+    /// Reads it from the tree of the run with that id.
     pub fn of(run: &str, tree: &Tree) -> Summary {
         let state = match &tree.verdict {
             None => RunState::Interrupted,

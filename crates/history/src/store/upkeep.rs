@@ -24,9 +24,13 @@ const CACHE_SHARE: u64 = 10;
 /// What happened to the runs that had files.
 #[derive(Default)]
 pub struct Collected {
+    /// Runs whose files were removed.
     pub released: usize,
+    /// Runs that were kept so that they can be resumed.
     pub unfinished: usize,
+    /// Runs that a process is working on.
     pub in_use: usize,
+    /// The disk space that this gave back.
     pub freed_bytes: u64,
 }
 

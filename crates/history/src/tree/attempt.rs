@@ -12,6 +12,7 @@ use offshoot_model::Usage;
 /// A path from the root.
 #[derive(Clone, Default)]
 pub struct Attempt {
+    /// How it began.
     pub start: Start,
     /// The whole path, inherited steps included.
     pub steps: Vec<Arc<StepOutline>>,
@@ -21,6 +22,7 @@ pub struct Attempt {
     pub ending: Option<Ending>,
     /// Build products and oversized files that were kept out of the patch.
     pub left_out: Vec<String>,
+    /// `None` until its patch has been checked.
     pub checks: Option<Checks>,
     /// What its own calls were billed, failed ones included.
     pub usage: Usage,
@@ -32,14 +34,17 @@ impl Attempt {
         self.start.from.map_or(0, |from| from.kept)
     }
 
+    /// The steps that it did not inherit.
     pub fn own_steps(&self) -> &[Arc<StepOutline>] {
         self.steps.get(self.inherited()..).unwrap_or_default()
     }
 
+    /// Its difference from the base, unless there is none.
     pub fn patch(&self) -> Option<String> {
         path::patch(&self.steps)
     }
 
+    /// Whether anything differs from the base.
     pub fn has_patch(&self) -> bool {
         !path::diffs(&self.steps).is_empty()
     }
@@ -54,6 +59,7 @@ impl Attempt {
         self.steps.last()?.conclusion.as_ref()?.get("summary")?.as_str()
     }
 
+    /// The check that the model declared when it ended the task.
     pub fn reproduction(&self) -> Option<&Reproduction> {
         self.steps.last()?.reproduction.as_ref()
     }

@@ -23,11 +23,15 @@ use crate::verdict::Verdict;
 /// The state of a run. It holds each step in outline, so its size does not grow with the models' output.
 #[derive(Clone, Default)]
 pub struct Tree {
+    /// The latest.
     pub settings: Arc<Settings>,
+    /// Patches from outside.
     pub given: Vec<GivenPatch>,
+    /// `None` until an agent with tools has begun.
     pub opening_prompt: Option<Arc<OpeningPrompt>>,
     /// In order of starting.
     pub attempts: Vec<Attempt>,
+    /// The conversations of the tester and the selector agents.
     pub helpers: BTreeMap<Actor, HelperConversation>,
     /// Only the root, unless the strategy is tree search.
     pub valued: ValuedTree,
@@ -37,14 +41,19 @@ pub struct Tree {
     pub doubted: usize,
     /// Moves of the current wave that have not begun.
     pub waiting: VecDeque<Move>,
+    /// How many waves have been planned.
     pub waves: usize,
     /// The user has taken over from the strategy.
     pub retried: bool,
+    /// Everything billed.
     pub usage_by_role: BTreeMap<Role, Usage>,
     /// What counts against the budget so far.
     pub spent: Spent,
+    /// What the user was told, in order.
     pub notices: Vec<String>,
+    /// Why the search ended, if it has.
     pub stop: Option<StopReason>,
+    /// `None` until the run is finished.
     pub verdict: Option<Arc<Verdict>>,
 }
 
@@ -60,8 +69,11 @@ pub struct Spent {
 /// The conversation of a tester or selector agent.
 #[derive(Clone)]
 pub struct HelperConversation {
+    /// How it opened.
     pub opening_prompt: Arc<OpeningPrompt>,
+    /// The sandbox that it started in.
     pub from: Checkpoint,
+    /// Its steps so far.
     pub steps: Vec<Arc<StepOutline>>,
 }
 

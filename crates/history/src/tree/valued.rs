@@ -3,15 +3,20 @@
 use crate::event::Value;
 use crate::moves::{BranchPoint, Uct};
 
+/// A step that has been valued, or the root.
 #[derive(Clone, Default)]
 pub struct Node {
     /// The attempt that took the step.
     pub attempt: usize,
     /// The step's number in that attempt, from 1. The root's is 0.
     pub depth: usize,
+    /// An index into the nodes.
     pub parent: Option<usize>,
+    /// Indexes into the nodes.
     pub children: Vec<usize>,
+    /// How many rewards it and its descendants have had.
     pub visits: u32,
+    /// The sum of those rewards.
     pub total_reward: f64,
     /// `None` for the root.
     pub value: Option<Value>,
@@ -20,14 +25,17 @@ pub struct Node {
 }
 
 impl Node {
+    /// The step's own reward.
     pub fn reward(&self) -> Option<f64> {
         self.value.as_ref()?.reward
     }
 
+    /// Whether the step repeats another.
     pub fn is_duplicate(&self) -> bool {
         self.value.as_ref().is_some_and(|value| value.reward.is_none())
     }
 
+    /// The mean over its visits.
     pub fn mean_reward(&self) -> f64 {
         self.total_reward / f64::from(self.visits.max(1))
     }
@@ -38,6 +46,7 @@ impl Node {
     }
 }
 
+/// The steps that have been valued.
 #[derive(Clone)]
 pub struct ValuedTree {
     /// The root comes first.
@@ -53,6 +62,7 @@ impl Default for ValuedTree {
 }
 
 impl ValuedTree {
+    /// The node of the attempt's last valued step.
     pub fn tip(&self, attempt: usize) -> usize {
         self.tips[attempt]
     }

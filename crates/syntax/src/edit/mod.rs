@@ -16,8 +16,11 @@ use digest::{Digest, Subtrees};
 /// One file before and after a change. `None` means that it does not exist.
 #[derive(Clone, Copy, Debug)]
 pub struct FileEdit<'a> {
+    /// Relative to the repository.
     pub path: &'a str,
+    /// The original content.
     pub before: Option<&'a [u8]>,
+    /// The edited content.
     pub after: Option<&'a [u8]>,
 }
 

@@ -20,6 +20,7 @@ const MAX_NAME_BYTES: usize = 200;
 /// Which definitions a lookup returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wanted {
+    /// Any kind of definition.
     Any,
     /// Classes, interfaces, other types and modules.
     Classes,
@@ -40,12 +41,17 @@ impl Wanted {
 /// Lines count from 1, and ranges include both ends.
 #[derive(Clone, Debug, Serialize)]
 pub struct Definition {
+    /// Its file, relative to the repository.
     pub path: String,
+    /// Its own name, without its owner's.
     pub name: String,
     /// With the names around it, joined by dots in every language.
     pub qualified_name: String,
+    /// What it defines.
     pub kind: Kind,
+    /// Its first line, from 1.
     pub start_line: usize,
+    /// Its last line.
     pub end_line: usize,
     /// The line of the name, which is after any decorators.
     pub line: usize,
@@ -61,8 +67,10 @@ pub struct Definition {
     pub members: Vec<Definition>,
 }
 
+/// The definitions of a name.
 #[derive(Debug, Serialize)]
 pub struct Definitions {
+    /// The best match first.
     pub definitions: Vec<Definition>,
     /// Whether the limit left some out.
     pub more: bool,
@@ -70,18 +78,25 @@ pub struct Definitions {
     pub near_misses: Vec<Definition>,
 }
 
+/// What one file defines.
 #[derive(Debug, Serialize)]
 pub struct Outline {
+    /// Relative to the repository.
     pub path: String,
+    /// In order of lines.
     pub definitions: Vec<Definition>,
 }
 
+/// Why a file has no outline.
 #[derive(Debug, thiserror::Error)]
 pub enum OutlineError {
+    /// There is no such file.
     #[error("{0:?} is not a regular file in the repository; give a path relative to its root")]
     NotFound(String),
+    /// No grammar reads it.
     #[error("{0:?} is not in a language that the code graph reads; view the file instead")]
     UnknownLanguage(String),
+    /// It is too large, or not text.
     #[error("{0:?} is binary, minified, unreadable or over 4 MiB, so it has no outline; search it with grep")]
     NotSource(String),
 }

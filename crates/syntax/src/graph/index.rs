@@ -24,6 +24,7 @@ const MAX_OWNERS: usize = 8;
 /// Queries slow down quadratically in very deep trees, such as a chain of thousands of `+`.
 const MAX_QUERY_DEPTH: u32 = 200;
 
+/// What a definition defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -31,12 +32,17 @@ pub enum Kind {
     Class,
     /// Also a trait.
     Interface,
+    /// Another named type, such as an alias.
     Type,
+    /// A module or namespace.
     Module,
     /// A Rust `impl` block.
     Impl,
+    /// A function outside any class.
     Function,
+    /// A function of a class.
     Method,
+    /// A macro.
     Macro,
     /// A constant, a top-level variable or a property.
     Variable,
@@ -55,6 +61,7 @@ impl Kind {
         (Self::Variable, "variable"),
     ];
 
+    /// As listings show it.
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].1
     }

@@ -56,8 +56,11 @@ pub struct View<'a> {
 /// What [`View::index_all`] found.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct IndexSize {
+    /// Source files.
     pub files: usize,
+    /// Definitions in them.
     pub definitions: usize,
+    /// Calls in them.
     pub calls: usize,
 }
 

@@ -11,28 +11,39 @@ use super::prefilter::could_be_base;
 use super::text::{Lines, name_parts, occurrences};
 use crate::grammar::Grammar;
 
+/// How a name is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     /// It is extended, implemented or embedded.
     Subclass,
+    /// It is called.
     Call,
+    /// It is imported.
     Import,
+    /// Any other use.
     Use,
 }
 
+/// One use of a name.
 #[derive(Clone, Debug, Serialize)]
 pub struct Reference {
+    /// Its file, relative to the repository.
     pub path: String,
+    /// From 1.
     pub line: usize,
+    /// How the name is used.
     pub role: Role,
     /// The qualified name of the definition around it: the caller, or the subclass.
     pub within: Option<String>,
+    /// The line's text.
     pub text: String,
 }
 
+/// The uses of a name.
 #[derive(Debug, Serialize)]
 pub struct References {
+    /// In order of file and line.
     pub references: Vec<Reference>,
     /// Whether the limit left some out.
     pub more: bool,

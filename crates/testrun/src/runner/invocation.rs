@@ -9,14 +9,19 @@ use offshoot_syntax::shell::{is_assignment, quote};
 use crate::project::Project;
 use crate::runner::Call;
 
+/// One run of a runner, and the command line that makes it.
 pub struct Invocation<'a> {
+    /// The runner's place in the user's command.
     pub call: &'a Call,
+    /// The project that it runs in.
     pub project: &'a Project,
     /// Empty for the whole suite.
     pub files: &'a BTreeSet<String>,
     /// The directory for hooks and reports.
     pub scratch: &'a str,
+    /// The sandbox has no network.
     pub offline: bool,
+    /// The tests are to be compiled and not run.
     pub build_only: bool,
 }
 

@@ -17,13 +17,16 @@ const RESULTS_IN_OUTPUT_BYTES: usize = 64 << 20;
 const OUTPUT_BYTES: usize = 16_000;
 const HOUSEKEEPING: Duration = Duration::from_secs(60);
 
+/// How long a run may take, and what it may reach.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// For the whole command.
     pub command: Duration,
     /// For one Python test.
     pub test: Duration,
     /// Python's runners stop this long after their first test starts.
     pub trial: Option<Duration>,
+    /// The sandbox has no network.
     pub offline: bool,
 }
 
@@ -36,6 +39,7 @@ impl Suite {
         sandbox.run(&line, limits.command).map(drop)
     }
 
+    /// Runs the subset and reads the results. A command that fails is a report, and no error.
     pub fn run(
         &self,
         sandbox: &mut Sandbox,

@@ -26,6 +26,7 @@ pub struct Subset {
 }
 
 impl Subset {
+    /// These test files, whole.
     pub fn of_files(files: impl IntoIterator<Item = String>) -> Self {
         Self { files: files.into_iter().collect(), functions: BTreeSet::new() }
     }
@@ -47,6 +48,7 @@ impl Suite {
         Self { command: command.to_owned(), call: Call::find(command, project), all_files: Vec::new() }
     }
 
+    /// `None` if the command starts no known runner, or several.
     pub fn runner(&self) -> Option<&'static dyn Runner> {
         self.call.as_ref().map(|call| call.runner)
     }

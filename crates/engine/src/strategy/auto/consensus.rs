@@ -8,25 +8,25 @@ use crate::candidate::Candidate;
 use crate::footprint::{AGREEMENT, Footprint};
 
 /// One model repeats its own mistakes, so where tests could have shown a fix and none does, it takes this many.
-const VOICES_WITHOUT_PROOF: usize = 3;
+const AGREEING_WITHOUT_PROOF: usize = 3;
 
 pub(super) fn is_reached(tree: &Tree) -> bool {
     let comparison = &tree.cross_run;
     let footprint =
         |index: usize| Footprint::of(&Candidate { patch: tree.attempts[index].patch(), ..Default::default() });
     let sound = (0..tree.attempts.len()).filter(|&index| tree.attempts[index].is_sound());
-    let voices: Vec<_> = sound.map(|index| (index, tree.family(index), footprint(index))).collect();
+    let sound_patches: Vec<_> = sound.map(|index| (index, tree.family(index), footprint(index))).collect();
     // Patches that the selector has found wrong can back a new one, but cannot end the run among themselves.
-    voices.iter().filter(|(attempt, ..)| *attempt >= tree.doubted).any(|(attempt, family, footprint)| {
-        let allies = voices.iter().filter(|(other, other_family, other_footprint)| {
+    sound_patches.iter().filter(|(attempt, ..)| *attempt >= tree.doubted).any(|(attempt, family, footprint)| {
+        let allies = sound_patches.iter().filter(|(other, other_family, other_footprint)| {
             other_family != family
                 && footprint.agreement(other_footprint) >= AGREEMENT
                 && !comparison.divides([*attempt, *other])
         });
-        let in_good_faith = allies.clone().filter(|(other, ..)| is_unrefuted(tree, *other));
-        let families: BTreeSet<_> = in_good_faith.map(|(_, family, _)| family).collect();
+        let unrefuted = allies.clone().filter(|(other, ..)| is_unrefuted(tree, *other));
+        let families: BTreeSet<_> = unrefuted.map(|(_, family, _)| family).collect();
         allies.clone().any(|(other, ..)| comparison.proves([*attempt, *other]))
-            || (is_unrefuted(tree, *attempt) && families.len() + 1 >= voices_needed(tree))
+            || (is_unrefuted(tree, *attempt) && families.len() + 1 >= agreeing_needed(tree))
     })
 }
 
@@ -36,8 +36,8 @@ fn is_unrefuted(tree: &Tree, attempt: usize) -> bool {
     !fails_its_own && tree.cross_run.unfixed(attempt).next().is_none()
 }
 
-fn voices_needed(tree: &Tree) -> usize {
+fn agreeing_needed(tree: &Tree) -> usize {
     let tests_run = tree.attempts.iter().any(|attempt| attempt.checks.as_ref().is_some_and(|checks| checks.ran));
-    // Only an agent is briefed. The direct coder cannot write a reproduction, so none is asked of it.
-    if tests_run && tree.opening_prompt.is_some() { VOICES_WITHOUT_PROOF } else { 2 }
+    // Only an agent has an opening prompt. The direct coder cannot write a reproduction, so none is asked of it.
+    if tests_run && tree.opening_prompt.is_some() { AGREEING_WITHOUT_PROOF } else { 2 }
 }

@@ -38,8 +38,11 @@ const NOT_CODE: &[&str] = &["po", "pot", "mo", "svg", "lock", "map", "png", "jpg
 /// A function, or a stretch of a file between functions. Lines count from 1, and the range includes both ends.
 #[derive(Clone, Debug, Serialize)]
 pub struct Chunk {
+    /// Its file, relative to the repository.
     pub path: String,
+    /// Its first line, from 1.
     pub start_line: usize,
+    /// Its last line.
     pub end_line: usize,
     /// The qualified name of the definition that it is, or is part of.
     pub name: Option<String>,
@@ -49,6 +52,7 @@ pub struct Chunk {
     pub text: String,
 }
 
+/// The code that best matches some words.
 #[derive(Debug, Serialize)]
 pub struct SearchResults {
     /// Best first, and at most three of a file.
