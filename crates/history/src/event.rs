@@ -49,6 +49,8 @@ pub enum Event {
     Doubted,
     /// Recorded as soon as a reply is billed, so that no crash or malformed reply escapes the budget.
     Charged { actor: Actor, usage: Usage },
+    /// A reply broke off before it stated its usage, and may have been billed this much. It counts against the budget.
+    Estimated { usd: f64 },
     /// Something that the user should know.
     Noticed(String),
     /// No more attempts will be made.

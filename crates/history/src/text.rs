@@ -2,18 +2,25 @@
 
 use std::borrow::Cow;
 
+const LONGEST_KEY: usize = 256;
+
 /// A file's bytes as text: UTF-8, or what its byte-order mark says, without the mark.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
 /// Keeps the head and tail of `text` within about `limit` bytes, and says how much was left out.
+///
+/// It cuts between words where it can, since half of a key would no longer be recognised and hidden.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return Cow::Borrowed(text);
     }
     let head = text.floor_char_boundary(limit / 2);
     let tail = text.ceil_char_boundary(text.len() - limit / 2);
+    let is_gap = |c: char| c.is_whitespace() || "\"'".contains(c);
+    let head = text[..head].rfind(is_gap).filter(|gap| head - gap <= LONGEST_KEY).unwrap_or(head);
+    let tail = tail + text[tail..].find(is_gap).filter(|gap| *gap <= LONGEST_KEY).unwrap_or(0);
     Cow::Owned(format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..]))
 }
 
@@ -34,6 +41,14 @@ pub fn count(number: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn clipping_leaves_no_part_of_a_word() {
+        let text = "key = sk-0123456789abcdef\n".repeat(20);
+        for limit in 60..120 {
+            assert!(!clip(&text, limit).replace("sk-0123456789abcdef", "").contains(['-', 'c']));
+        }
+    }
 
     #[test]
     fn clipping_never_splits_a_character() {

@@ -66,7 +66,7 @@ impl Helper<'_> {
         prepare(&mut sandbox)?;
         let from = sandbox.checkpoint()?;
         let tools = tools::specs(services, self.finish);
-        let brief = Arc::new(OpeningPrompt { system: self.system, task: services.journal.mask(self.task), tools });
+        let brief = Arc::new(OpeningPrompt { system: self.system, task: self.task, tools });
         services.journal.record(Event::Consulted {
             actor: self.actor,
             brief: Arc::clone(&brief),

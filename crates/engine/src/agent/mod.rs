@@ -124,7 +124,7 @@ pub fn ending_of(services: &Services, error: Error) -> Result<Ending> {
         Error::Sandbox(cause) if cause.kind() == SandboxErrorKind::Lost => {}
         _ => return Err(error),
     }
-    Ok(Ending::Failed(services.journal.mask(error.to_string())))
+    Ok(Ending::Failed(error.to_string()))
 }
 
 fn has_steps(services: &Services) -> bool {

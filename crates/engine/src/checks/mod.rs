@@ -138,7 +138,7 @@ impl Checker {
             checks.accepted = Some(failure.is_none());
             checks.failure_output.insert_str(0, &failure.unwrap_or_default());
         }
-        Ok(Checks { failure_output: self.journal.mask(checks.failure_output), ..checks })
+        Ok(checks)
     }
 
     /// Runs each candidate's tests and reproduction, and the `extra` ones, on the base and on every candidate.

@@ -49,5 +49,5 @@ fn agents_md(services: &Services) -> Option<String> {
     let read = |name| services.workspace.read_base(name).ok().flatten();
     let bytes = names.filter(|_| services.settings.read_agents_md).find_map(read)?;
     let instructions = text::decode(&bytes).replace("\r\n", "\n");
-    Some(services.journal.mask(text::clip(instructions.trim(), LONGEST_AGENTS_MD).into_owned()))
+    Some(text::clip(instructions.trim(), LONGEST_AGENTS_MD).into_owned())
 }

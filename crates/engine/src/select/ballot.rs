@@ -175,7 +175,7 @@ impl<'a> VoterView<'a> {
         let patches = self.services.prompts.render(PATCHES, json!({ "patches": patches }))?;
         let (issue, root) = (&self.services.settings.issue, self.services.workspace.root().to_string_lossy());
         let values = json!({ "issue": issue, "root": root, "directory": self.directory, "patches": patches, "count": self.shown.len() });
-        Ok(self.services.journal.mask(self.services.prompts.render(prompt, values)?))
+        self.services.prompts.render(prompt, values)
     }
 
     fn show(&self, index: usize) -> ShownPatch {
@@ -218,7 +218,7 @@ impl<'a> VoterView<'a> {
                 None => (Choice::Abstained, format!("chose patch {choice} of {}", self.shown.len())),
             },
         };
-        let reason = self.services.journal.mask(text::clip(&reason, LONGEST_REASON).into_owned());
+        let reason = text::clip(&reason, LONGEST_REASON).into_owned();
         Ballot { voter: self.voter.clone(), shown: self.shown.clone(), choice, reason }
     }
 }

@@ -1,5 +1,7 @@
 //! The one place where a run changes: an event goes in, and is stored, applied to the tree and shown to the observer.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::sync::Arc;
 
 use offshoot_history::store::{Database, StoreError, StoredRun};
@@ -41,9 +43,13 @@ impl Journal {
         MutexGuard::map(self.state.lock(), |state| &mut state.tree)
     }
 
-    /// Stores the event, applies it to the tree, and shows it to the observer.
-    pub fn record(&self, event: Event) -> Result<()> {
-        let json = self.json(&event)?;
+    /// Stores the event with the user's keys hidden, applies it to the tree, and shows it to the observer.
+    pub fn record(&self, mut event: Event) -> Result<()> {
+        let mut json = self.json(&event)?;
+        if self.secrets.occur_in(&json) {
+            event = self.masked_event(event);
+            json = self.json(&event)?;
+        }
         self.confirm()?;
         let state = &mut *self.state.lock();
         let number = state.database.append(&json)?;
@@ -94,6 +100,34 @@ impl Journal {
 
     pub(super) fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T, StoreError>) -> Result<T> {
         Ok(work(&self.state.lock().database)?)
+    }
+
+    /// Patches and settings stay as they are, since they must still apply and run.
+    fn masked_event(&self, event: Event) -> Event {
+        match event {
+            Event::Configured(_) | Event::Given(_) => event,
+            Event::Stepped { actor, step } => {
+                let Step { edits, undo, .. } = Step::clone(&step);
+                Event::Stepped { actor, step: Arc::new(Step { edits, undo, ..self.masked(&*step) }) }
+            }
+            _ => self.masked(&event),
+        }
+    }
+
+    /// A copy with the user's keys hidden in every text.
+    pub(super) fn masked<T: Clone + Serialize + DeserializeOwned>(&self, value: &T) -> T {
+        let masked = serde_json::to_value(value).and_then(|json| serde_json::from_value(self.mask_json(json)));
+        masked.unwrap_or_else(|_| value.clone())
+    }
+
+    fn mask_json(&self, json: serde_json::Value) -> serde_json::Value {
+        use serde_json::Value::{Array, Object, String};
+        match json {
+            String(text) => String(self.mask(text)),
+            Array(items) => items.into_iter().map(|item| self.mask_json(item)).collect(),
+            Object(fields) => fields.into_iter().map(|(name, field)| (name, self.mask_json(field))).collect(),
+            other => other,
+        }
     }
 
     fn json(&self, event: &Event) -> Result<String> {

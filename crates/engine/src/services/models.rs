@@ -1,10 +1,11 @@
-//! The gateway to every model: it takes a request, keeps it within the budget, stores its cost, and gives the reply.
+//! The gateway to every model: it takes a request, hides the user's keys in it, keeps it within the budget, stores its
+//! cost, and gives the reply.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use offshoot_history::{Actor, Event, Role, Settings};
-use offshoot_model::{Budget, Meter, Model, ModelSpec, Purse, Request, Turn};
+use offshoot_model::{Budget, Message, Meter, Model, ModelSpec, Purse, Request, ToolResult, Turn};
 use parking_lot::Mutex;
 
 use super::{Journal, Memos};
@@ -59,6 +60,7 @@ impl Models {
         let held_back = if selector_may_call { SELECTION_SHARE } else { 0.0 };
         let budget = Budget::new(tree.settings.budget_usd, tree.spent.usd, held_back)
             .with_token_limit(tree.settings.budget_tokens, tree.spent.unpriced_tokens);
+        budget.doubt(tree.spent.estimated_usd);
         let seed = tree.settings.seed;
         drop(tree);
         Models { budget, connections, seed, journal, memos }
@@ -93,11 +95,50 @@ impl Models {
             budget: &self.budget,
             purse: if matches!(actor.role(), Role::Coder | Role::Value) { Purse::Attempts } else { Purse::Selection },
             on_charge: &|usage| keep_failure(self.journal.record(Event::Charged { actor: actor.clone(), usage })),
-            on_estimate: &|_| {},
+            on_estimate: &|usd| keep_failure(self.journal.record(Event::Estimated { usd })),
             on_notice: &|notice| keep_failure(self.journal.notice(notice)),
         };
-        let turn = model.complete(&Request { cache_key: &self.journal.stored.id, ..*request }, &meter);
+        let system = self.journal.mask(request.system.to_owned());
+        let masked: Vec<_> = request.messages.iter().map(|message| self.mask(*message)).collect();
+        let messages =
+            masked.iter().zip(request.messages).map(|(masked, &plain)| masked.as_ref().map_or(plain, Masked::message));
+        let (messages, cache_key) = (&Vec::from_iter(messages), &self.journal.stored.id);
+        let turn = model.complete(&Request { system: &system, messages, cache_key, ..*request }, &meter);
         store_failure.into_inner()?;
         Ok(turn?)
+    }
+
+    /// `None` if the message holds no key, as nearly all do, so that it need not be copied.
+    fn mask(&self, message: Message) -> Option<Masked> {
+        let (journal, has_key) = (&self.journal, |text: &str| self.journal.secrets.occur_in(text));
+        match message {
+            Message::User(text) => has_key(text).then(|| Masked::User(journal.mask(text.to_owned()))),
+            Message::Assistant(turn) => {
+                let mut texts =
+                    [&turn.raw, &turn.text].into_iter().chain(turn.calls.iter().map(|call| &call.arguments));
+                texts.any(|text| has_key(text)).then(|| Masked::Assistant(journal.masked(turn)))
+            }
+            Message::ToolResults(results) => results
+                .iter()
+                .any(|it| has_key(&it.content))
+                .then(|| Masked::ToolResults(journal.masked(&results.to_vec()))),
+        }
+    }
+}
+
+/// A [`Message`] that held a key.
+enum Masked {
+    User(String),
+    Assistant(Turn),
+    ToolResults(Vec<ToolResult>),
+}
+
+impl Masked {
+    fn message(&self) -> Message<'_> {
+        match self {
+            Masked::User(text) => Message::User(text),
+            Masked::Assistant(turn) => Message::Assistant(turn),
+            Masked::ToolResults(results) => Message::ToolResults(results),
+        }
     }
 }

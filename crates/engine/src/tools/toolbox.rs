@@ -70,7 +70,7 @@ impl<'r> Toolbox<'r> {
                 Err(Fault::Malformed(complaint) | Fault::Failed(complaint)) => (complaint, true),
                 Err(Fault::Fatal(error)) => return Err(error),
             };
-            step.results.push(result_of(call, self.services.journal.mask(content), is_error));
+            step.results.push(result_of(call, content, is_error));
         }
         Ok(())
     }

@@ -62,7 +62,9 @@ pub struct Tree {
 pub struct Spent {
     /// The charges that have a price.
     pub usd: f64,
-    /// The tokens of those that have none.
+    /// What replies that broke off may have been billed.
+    pub estimated_usd: f64,
+    /// The tokens of the charges that have no price.
     pub unpriced_tokens: u64,
 }
 
@@ -135,6 +137,7 @@ impl Tree {
                     self.attempts.get_mut(*index)?.usage += *usage;
                 }
             }
+            Event::Estimated { usd } => self.spent.estimated_usd += usd,
             Event::Noticed(notice) => self.notices.push(notice.clone()),
             Event::Stopped(reason) => {
                 self.waiting.clear();
@@ -203,7 +206,9 @@ impl Tree {
 
     /// Whether a call was billed or a step taken, so that starting again would lose something.
     pub fn holds_work(&self) -> bool {
-        !self.usage_by_role.is_empty() || self.attempts.iter().any(|attempt| !attempt.steps.is_empty())
+        !self.usage_by_role.is_empty()
+            || self.spent.estimated_usd > 0.0
+            || self.attempts.iter().any(|attempt| !attempt.steps.is_empty())
     }
 
     /// The attempt that took the step at `index` of `attempt`'s path: itself, or the ancestor it inherited it from.

@@ -123,3 +123,16 @@ fn selection_by_agents_survives_a_kill_at_any_moment() {
     };
     assert_eq!(crash_and_resume(select, |_| {})["winner"], 3);
 }
+
+#[test]
+fn streams_that_broke_before_their_usage_still_count_against_the_budget_after_resume() {
+    let server = Server::model(|prompt| Reply::http(Reply::text("Thinking.").render(prompt).truncate(1).hang_up()));
+    let repo = Repo::buggy();
+    let offshoot = offshoot(&repo).env("OFFSHOOT_RETRIES", "1");
+    let priced = ["--no-test", "--price", "100,1", "--budget", "3"];
+    offshoot.solve(&server, buggy::ISSUE, &[crate::support::ONCE, &priced].concat()).exits(3);
+    let statuses: Vec<_> = (0..12).map(|_| offshoot.run(&["resume"]).code).collect();
+    // A prompt is at least a token for every five bytes, at $100 for a million.
+    let billed: f64 = server.requests().iter().map(|request| request.text().len() as f64 / 5.0 * 100e-6).sum();
+    assert!(billed <= 3.0 && statuses.last() == Some(&Some(1)), "${billed} after {statuses:?}");
+}

@@ -161,3 +161,33 @@ fn the_users_sockets_are_out_of_reach_even_with_the_network_and_in_an_exposed_di
         .saw(0, "ConnectionRefusedError")
         .saw(1, if can_scope { "PermissionError" } else { "ConnectionRefusedError" });
 }
+
+#[test]
+fn a_key_that_an_attempt_writes_into_a_file_reaches_no_model() {
+    const TOKEN: &str = "registry-0123456789abcdef";
+    let leak = Reply::bash(format!("echo \"token = '$REGISTRY_TOKEN'\" >> {FILE}; seq 3000"));
+    let steps =
+        [Reply::bash("seq 3000"), leak, Reply::bash("seq 3000"), Reply::call("task_done", serde_json::json!({}))];
+    let uses = [
+        (ONCE, "Other attempts", None),
+        (&["--strategy", "mcts", "--selector", "vote", "-n", "1"], "<issue>", None),
+        (ONCE, "token = ", Some(3)),
+    ];
+    for (arguments, expected, overflows_at) in uses {
+        let (repo, steps, has_overflowed) = (Repo::buggy(), steps.clone(), std::sync::atomic::AtomicBool::new(false));
+        let server = Server::model(move |prompt| match prompt.results().len() {
+            done if Some(done) == overflows_at && !has_overflowed.swap(true, std::sync::atomic::Ordering::SeqCst) => {
+                Reply::error(400, "This model's maximum context length is 8192 tokens")
+            }
+            done => steps[done.min(3)].clone(),
+        });
+        let offshoot = offshoot(&repo).env("REGISTRY_TOKEN", TOKEN);
+        offshoot.solve(&server, ISSUE, &[arguments, &["--no-test", "--env", "REGISTRY_TOKEN"]].concat()).success();
+        if expected == "Other attempts" {
+            offshoot.run(&["retry"]).success();
+        }
+        let sent: Vec<_> = server.requests().iter().map(|request| request.text().to_string()).collect();
+        assert!(sent.iter().any(|text| text.contains(expected) && text.contains("[key hidden]")), "{expected}");
+        assert!(sent.iter().all(|text| !text.contains(TOKEN)), "{expected}");
+    }
+}

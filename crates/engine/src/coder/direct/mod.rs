@@ -117,7 +117,7 @@ fn question(agent: &Agent, files: &[Shown]) -> Result<String> {
         "excerpts": Vec::from_iter(excerpts), "issue": agent.services.settings.issue.trim(),
         "note": agent.note, "rejected": rejected,
     });
-    Ok(agent.services.journal.mask(agent.services.prompts.render(prompt!("direct"), values)?))
+    agent.services.prompts.render(prompt!("direct"), values)
 }
 
 fn carry_out(
