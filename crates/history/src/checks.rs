@@ -1,33 +1,82 @@
 //! What running tests said about patches: about one in [`Checks`], and about several at once in a [`Matrix`].
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The acceptance command and the base's tests, on one candidate.
+/// What the user's commands and the project's tests say about one patch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Checks {
-    /// `None` without `--accept`.
+    /// Whether `--accept` passes. `None` without one, and if it passes on the base too, since that shows nothing.
     pub accepted: Option<bool>,
-    /// Whether any test was able to show a regression.
+    /// Whether tests judged the patch: they ran, and were shown to see all the code that it changes.
     pub ran: bool,
-    /// Tests that pass on the base, and with the patch steadily fail, are skipped or are gone.
+    /// Tests that pass on the base, and with the patch fail, are skipped or are gone.
     pub regressions: Vec<String>,
-    /// Failures of tests that the patch changes on purpose.
+    /// Existing tests whose expectations the patch changes or that it deletes, and that nobody has waived or upheld.
+    /// They need a waiver wherever a model can give one. They never verify the patch.
     pub contested: Vec<String>,
-    /// Failures of tests that the tester found to contradict the issue.
+    /// Failing tests that a model found to contradict the issue. They never verify the patch either.
     pub waived: Vec<String>,
-    /// Failures that were set aside because the test's result varies.
+    /// Failing tests that were seen to vary on the base.
     pub flaky: Vec<String>,
     /// Tests that fail on the base and pass with the patch.
     pub fixed: Vec<String>,
-    /// What the failed acceptance command and the first regressions printed.
+    /// What else makes the patch unusable, as it completes "it …": "fails --check", "adds a failing test: x".
+    pub fault: Option<String>,
+    /// What the failed commands and the first failing tests printed, each under its name.
     pub failure_output: String,
+    /// The patch's own reproduction, on the base and on the patch.
+    pub reproduction: Option<ReproductionRun>,
+    /// How many tests took part, for each test command that applies to the patch.
+    pub suites: Vec<SuiteCounts>,
+    /// Each change that no test judged, and why, in a sentence.
+    pub untested: Vec<String>,
+}
+
+/// How much of one suite ran on a patch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SuiteCounts {
+    /// The test command.
+    pub command: String,
+    /// Tests that passed on the base. A command that reports no single tests counts as one.
+    pub passed_on_base: usize,
+    /// Tests that failed on the base, and so can show no regression.
+    pub failed_on_base: usize,
+    /// How many of those that passed on the base were run on the patch.
+    pub ran_on_patch: usize,
+    /// Why some tests were not run, if any were not.
+    pub not_run_because: Option<String>,
+}
+
+/// A patch's own reproduction, run without and with the patch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ReproductionRun {
+    /// As its author declared it.
+    pub command: String,
+    /// Without the patch.
+    pub base: CommandRun,
+    /// With it.
+    pub patched: CommandRun,
+    /// It fails on the base, passes with the patch, and fails again when the changed code is made to fail.
+    pub shows_fix: bool,
+}
+
+/// How a command ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CommandRun {
+    /// Null if it ran out of time.
+    pub status: Option<i32>,
+    /// The end of what it printed.
+    pub output: String,
 }
 
 impl Checks {
     /// Whether no check faults the patch.
     pub fn passed(&self) -> bool {
-        self.accepted != Some(false) && self.regressions.is_empty()
+        self.accepted != Some(false) && self.regressions.is_empty() && self.fault.is_none()
     }
 }
 
@@ -68,6 +117,9 @@ pub struct Row {
     /// On each candidate.
     #[serde(rename = "verdicts")]
     pub outcomes: Vec<TestOutcome>,
+    /// It may rank patches, but earns none "Verified": it rewrites an existing test, or never runs its author's fix.
+    #[serde(default)]
+    pub cannot_verify: bool,
 }
 
 /// Who wrote a test.

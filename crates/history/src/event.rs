@@ -40,7 +40,7 @@ pub enum Event {
     /// An attempt ended or paused.
     Ended { attempt: usize, ending: Ending, left_out: Vec<String> },
     /// The tests were run on an attempt's patch.
-    Checked { attempt: usize, checks: Checks },
+    Checked { attempt: usize, checks: Box<Checks> },
     /// Of the attempt's first step that had no value.
     Valued { attempt: usize, value: Value },
     /// The attempts' own tests were run on one another.

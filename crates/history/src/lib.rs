@@ -21,7 +21,10 @@ mod tree;
 mod verdict;
 
 pub use actor::{Actor, Role};
-pub use checks::{AttemptCrossRun, Author, Checks, Matrix, Reproduction, ReproductionFile, Row, TestOutcome};
+pub use checks::{
+    AttemptCrossRun, Author, Checks, CommandRun, Matrix, Reproduction, ReproductionFile, ReproductionRun, Row,
+    SuiteCounts, TestOutcome,
+};
 pub use event::{Ending, Event, GivenPatch, Value};
 pub use moves::{BranchPoint, Expansion, Move, Start, StopReason, Uct};
 pub use settings::{CoderKind, MAX_ATTEMPTS, MAX_ISSUE_BYTES, MctsSettings, Settings, Tests};

@@ -1,6 +1,6 @@
 //! The outcome of a selection, with all that led to it.
 
-use crate::checks::{Checks, Matrix};
+use crate::checks::{Checks, Matrix, TestOutcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,8 @@ pub struct Verdict {
     pub failure: Option<String>,
     /// The strongest check that the winner passed.
     pub verified: Verified,
+    /// The test that fails without the winner and passes with it, if that is what verifies it.
+    pub verified_by: Option<String>,
     /// A model selector found every candidate wrong. The winner is then the one that the evidence favours.
     pub none_of_these: bool,
     /// One for each candidate.
@@ -28,6 +30,27 @@ pub struct Verdict {
     pub cross_run: Option<CrossRun>,
     /// Every answer that a model gave.
     pub ballots: Vec<Ballot>,
+}
+
+impl Verdict {
+    /// Sets `verified` and `verified_by` from the winner's checks and the cross-run.
+    pub fn verify(&mut self) {
+        let Some(winner) = self.winner else { return };
+        let checks = &self.assessments[winner].checks;
+        let from_cross_run = self.cross_run.as_ref().and_then(|CrossRun { candidates, matrix }| {
+            let position = candidates.iter().position(|&index| index == winner)?;
+            let mut proofs = matrix.rows.iter().filter(|row| row.shows_fix() && !row.cannot_verify);
+            proofs.find(|row| row.outcomes[position] == TestOutcome::Pass).map(|row| &row.name)
+        });
+        let reproduction = checks.reproduction.as_ref().filter(|run| run.shows_fix).map(|run| &run.command);
+        let proof = checks.fixed.first().or(reproduction).or(from_cross_run).cloned();
+        (self.verified, self.verified_by) = match checks.accepted {
+            Some(true) => (Verified::Accept, None),
+            _ if proof.is_some() => (Verified::Reproduction, proof),
+            _ if checks.ran && checks.regressions.is_empty() => (Verified::Regressions, None),
+            _ => (Verified::None, None),
+        };
+    }
 }
 
 /// What selection found about one candidate.

@@ -51,7 +51,13 @@ fn red_tests_fixed(executor: TestExecutor, codes: &[Code], plan: &TestPlan) -> R
             _ => TestOutcome::NoEvidence,
         };
         let verdicts = comparisons.iter().zip(&fixed).map(verdict).collect();
-        Row { name: name.clone(), author: Author::Base, base: TestOutcome::Fail, outcomes: verdicts }
+        Row {
+            name: name.clone(),
+            author: Author::Base,
+            base: TestOutcome::Fail,
+            outcomes: verdicts,
+            cannot_verify: false,
+        }
     };
     Ok(fixed.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(row).collect())
 }
@@ -86,6 +92,7 @@ impl CrossRunner<'_> {
         let row = |name: &str| Row {
             name: if name == COMMAND { batch.suite.command.clone() } else { name.to_owned() },
             author: self.author,
+            cannot_verify: false,
             base: self.verdict(name, &base, &unchanged),
             outcomes: reports.iter().zip(self.codes).map(|(report, code)| self.verdict(name, report, code)).collect(),
         };

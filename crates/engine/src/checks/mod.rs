@@ -141,6 +141,11 @@ impl Checker {
         Ok(checks)
     }
 
+    /// [`Checker::check`] with as much of each suite as fits in the time limit. From now on `check` gives this result.
+    pub fn final_run(&self, candidate: &Candidate) -> Result<Checks> {
+        self.check(candidate)
+    }
+
     /// Runs each candidate's tests and reproduction, and the `extra` ones, on the base and on every candidate.
     /// Cells are stored, so a later call pays only for newcomers.
     pub fn cross_run(&self, candidates: &[&Candidate], extra: &[Reproduction]) -> Result<Matrix> {

@@ -93,6 +93,7 @@ impl<'a> Comparison<'a> {
             contested,
             waived,
             flaky,
+            ..Checks::default()
         })
     }
 

@@ -129,6 +129,6 @@ impl Wave<'_> {
         }
         self.services.journal.doing(Some(&Actor::Attempt(index)), "running the tests")?;
         let checks = self.checker.check(&Candidate::of_attempt(self.services, index))?;
-        self.services.journal.record(Event::Checked { attempt: index, checks })
+        self.services.journal.record(Event::Checked { attempt: index, checks: Box::new(checks) })
     }
 }

@@ -98,6 +98,12 @@ impl<'a> CandidateSet<'a> {
         }
         self.require_acceptance();
         self.refuse_regressions(filter);
+        if self.drop_unless_all(Stage::Regressions, |set, index| set.checks(index).fault.clone()) > 0 {
+            self.record(
+                Stage::Regressions,
+                format!("{} failed no other check", count(self.remaining.len(), "candidate")),
+            );
+        }
         let unhinted = |set: &CandidateSet, index: usize| {
             (!set.candidates[index].hinted).then(|| "was made before the hint was given".to_owned())
         };
@@ -123,7 +129,7 @@ impl<'a> CandidateSet<'a> {
         };
         let Some(fewest) = self.remaining.iter().map(|&index| broken(self, index)).min() else { return };
         if self.remaining.iter().all(|&index| !self.checks(index).ran && broken(self, index) == 0) {
-            return self.record(Stage::Regressions, "no existing tests were run".into());
+            return self.record(Stage::Regressions, "no existing test judged the patches".into());
         }
         if fewest > 0 && filter == RegressionFilter::CleanOrAll {
             return self.record(Stage::Regressions, "every candidate breaks a test, so all are kept".into());
@@ -211,22 +217,18 @@ impl<'a> CandidateSet<'a> {
         Verdict { reason, ..self.verdict }
     }
 
-    pub fn into_verdict(self, decision: Winner) -> Verdict {
+    pub fn into_verdict(mut self, decision: Winner) -> Verdict {
         let Winner { winner, stage, mut reason } = decision;
-        let checks = self.checks(winner);
-        let verified = match checks.accepted {
-            Some(true) => Verified::Accept,
-            _ if self.is_shown_to_fix(winner) => Verified::Reproduction,
-            _ if checks.ran && checks.regressions.is_empty() => Verified::Regressions,
-            _ => Verified::None,
-        };
+        self.verdict.winner = Some(winner);
+        self.verdict.verify();
         // Passing a check that needs the fix shows that the grammar was wrong, and not the patch.
-        let syntax = self.broken_syntax(winner).filter(|_| verified < Verified::Reproduction);
-        let failure = self.rejection(winner).or_else(|| self.regression(winner)).or(syntax);
+        let syntax = self.broken_syntax(winner).filter(|_| self.verdict.verified < Verified::Reproduction);
+        let failure = self.rejection(winner).or_else(|| self.regression(winner));
+        let failure = failure.or(syntax).or_else(|| self.checks(winner).fault.clone());
         if !self.facts[winner].changes_code {
             reason.push_str("; it changes no code, only comments, layout, tests, documentation or scratch files");
         }
-        Verdict { winner: Some(winner), decided_by: Some(stage), reason, failure, verified, ..self.verdict }
+        Verdict { decided_by: Some(stage), reason, failure, ..self.verdict }
     }
 }
 

@@ -32,7 +32,24 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
     if valid.remaining.is_empty() {
         return Ok(valid.into_verdict_without_winner());
     }
-    let verdict = named(&services.settings.selector)?.choose(&Chooser { services, checker, valid })?;
+    let (selector, chooser) = (named(&services.settings.selector)?, Chooser { services, checker, valid });
+    let mut failed_final_run = Vec::new();
+    let verdict = loop {
+        let mut verdict = selector.choose(&chooser)?;
+        let Some(winner) =
+            verdict.winner.filter(|winner| verdict.failure.is_none() && !failed_final_run.contains(winner))
+        else {
+            break verdict;
+        };
+        let checks = checker.final_run(&candidates[winner])?;
+        if checks.passed() {
+            verdict.assessments[winner].checks = checks;
+            verdict.verify();
+            break verdict;
+        }
+        // `check` now gives the final run's result, so choosing again tries the next candidate.
+        failed_final_run.push(winner);
+    };
     for test in verdict.winner.iter().flat_map(|&winner| &verdict.assessments[winner].checks.contested) {
         let notice = format!("The chosen patch changes what {test} expects. Check that the issue asks for that.");
         services.journal.notice(notice)?;

@@ -164,6 +164,7 @@ fn with_tests(candidates: &[Candidate], tests: &[(usize, &str)]) -> Verdict {
             name: (*marks).into(),
             author: Author::Candidate(set.remaining.iter().position(|index| index == author).unwrap()),
             base: TestOutcome::Fail,
+            cannot_verify: false,
             outcomes: set.remaining.iter().map(outcome).collect(),
         }
     };

@@ -70,7 +70,7 @@ pub(super) fn conclude(toolbox: &mut Toolbox, arguments: &Value, step: &mut Step
     for absolute in paths.collect::<BTreeSet<_>>().iter().take(MOST_FILES) {
         let bytes = toolbox.sandbox.read(absolute)?.ok().filter(|bytes| bytes.len() <= LARGEST_FILE);
         let path = absolute.strip_prefix(root).unwrap_or(absolute);
-        let file = |text| ReproductionFile { path: path.to_string_lossy().into_owned(), text: text };
+        let file = |text| ReproductionFile { path: path.to_string_lossy().into_owned(), text };
         files.extend(bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(file));
     }
     step.reproduction = Some(Reproduction { command, files });

@@ -12,7 +12,7 @@ use offshoot_sandbox::Checkpoint;
 pub use valued::{Node, ValuedTree};
 
 use crate::actor::{Actor, Role};
-use crate::checks::AttemptCrossRun;
+use crate::checks::{AttemptCrossRun, Checks};
 use crate::event::{Ending, Event, GivenPatch};
 use crate::moves::{Move, StopReason};
 use crate::path;
@@ -118,7 +118,7 @@ impl Tree {
                 attempt.ending = Some(ending.clone());
                 attempt.left_out.clone_from(left_out);
             }
-            Event::Checked { attempt, checks } => self.attempts.get_mut(*attempt)?.checks = Some(checks.clone()),
+            Event::Checked { attempt, checks } => self.attempts.get_mut(*attempt)?.checks = Some(Checks::clone(checks)),
             Event::Valued { attempt, value } => {
                 self.valued.add_step(*attempt, value.clone())?;
                 if value.reward.is_none() {

@@ -128,7 +128,7 @@ fn selection_by_agents_survives_a_kill_at_any_moment() {
 fn streams_that_broke_before_their_usage_still_count_against_the_budget_after_resume() {
     let server = Server::model(|prompt| Reply::http(Reply::text("Thinking.").render(prompt).truncate(1).hang_up()));
     let repo = Repo::buggy();
-    let offshoot = offshoot(&repo).env("OFFSHOOT_RETRIES", "1");
+    let offshoot = offshoot(&repo).env("OFFSHOOT_RETRY_SECONDS", "0.01");
     let priced = ["--no-test", "--price", "100,1", "--budget", "3"];
     offshoot.solve(&server, buggy::ISSUE, &[crate::support::ONCE, &priced].concat()).exits(3);
     let statuses: Vec<_> = (0..12).map(|_| offshoot.run(&["resume"]).code).collect();

@@ -33,6 +33,7 @@ fn tested(fixes: &[&str], rows: &[(usize, &[bool])]) -> Tree {
         name: format!("reproduction {author}"),
         author: Author::Candidate(*author),
         base: TestOutcome::Fail,
+        cannot_verify: false,
         outcomes: passes.iter().map(|&passes| if passes { TestOutcome::Pass } else { TestOutcome::Fail }).collect(),
     };
     let matrix = Matrix { rows: rows.iter().map(row).collect() };
