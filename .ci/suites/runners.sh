@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# The real test runners on toy projects: pytest, Django, Go, jest, Node, Maven and Gradle.
+# The real test runners on toy projects: pytest, Django, Go, jest, Node, RSpec, Maven and Gradle.
 set -euo pipefail
 
 tools=${OFFSHOOT_TOOLS:-/opt/offshoot-runners}
 
 install_from_debian() {
-    type gradle go mvn &>/dev/null && [[ -d /usr/share/maven-repo/org/apache/maven/plugins/maven-surefire-plugin ]] && return
+    type gradle go mvn rspec &>/dev/null && [[ -d /usr/share/maven-repo/org/apache/maven/plugins/maven-surefire-plugin ]] && return
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends golang-go gradle maven \
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends golang-go gradle maven ruby-rspec \
         default-jdk-headless junit4 libsurefire-java libmaven-compiler-plugin-java libmaven-resources-plugin-java >/dev/null
 }
 

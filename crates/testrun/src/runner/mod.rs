@@ -106,6 +106,8 @@ pub struct Finished<'a> {
     pub output: String,
     /// The project that it ran in.
     pub project: &'a Project,
+    /// Where the runner started, relative to the repository.
+    pub directory: &'a str,
     pub(crate) command: &'a str,
     pub(crate) scratch: &'a str,
     pub(crate) sandbox: &'a mut Sandbox,

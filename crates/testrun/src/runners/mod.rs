@@ -10,6 +10,7 @@ mod maven;
 mod node;
 mod pytest;
 pub mod python;
+mod rspec;
 mod sympy;
 #[cfg(test)]
 mod tests;

@@ -64,7 +64,9 @@ impl Suite {
         let seconds = started.elapsed().as_secs_f64();
 
         let output_text = String::from_utf8_lossy(&output.text).into_owned();
-        let mut run = Finished { output: output_text, project, command: &self.command, scratch: &scratch, sandbox };
+        let directory = self.call.as_ref().map_or("", |call| &call.top);
+        let mut run =
+            Finished { output: output_text, directory, project, command: &self.command, scratch: &scratch, sandbox };
         let mut results = Results::default();
         match self.runner() {
             Some(runner) => runner.read(&mut run, &mut results)?,

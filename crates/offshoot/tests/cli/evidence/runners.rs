@@ -77,6 +77,15 @@ fn needs_toolchains_node() {
     check(&toy(&["node"]), "calc.js", "test/calc.test.js::double > of three", test, &[]);
 }
 
+#[test]
+#[ignore = "needs RSpec"]
+fn needs_toolchains_rspec() {
+    let test = ("spec/calc_spec.rb", "  xit", "  it(\"nine\") { expect(twice(9)).to eq 0 }\n  xit");
+    for arguments in [&[][..], &["--test", "rspec --fail-fast --format documentation spec"]] {
+        check(&toy(&["rspec"]), "lib/calc.rb", "spec/calc_spec.rb::twice of three", test, arguments);
+    }
+}
+
 /// Each run starts several JVMs, so this makes only the four that show tests to be read and narrowed.
 fn check_java(build: &str) {
     let nine = "@Test public void nine() { assertEquals(0, Calc.twice(9)); }\n@Ignore ";

@@ -1,0 +1,79 @@
+//! RSpec, read from the file that its JSON formatter writes.
+
+use offshoot_sandbox::SandboxError;
+use offshoot_syntax::Family;
+use offshoot_syntax::paths::file_name;
+
+use crate::project::Project;
+use crate::report::{Results, Status};
+use crate::runner::{Finished, Invocation, Runner};
+
+struct Rspec;
+
+inventory::submit!(&Rspec as &dyn Runner);
+
+impl Runner for Rspec {
+    fn name(&self) -> &'static str {
+        "RSpec"
+    }
+
+    fn family(&self) -> Family {
+        Family::Ruby
+    }
+
+    fn detect(&self, project: &Project) -> Option<String> {
+        project
+            .paths()
+            .any(|path| path.ends_with("_spec.rb"))
+            .then(|| if project.has_ignored("Gemfile.lock") { "bundle exec rspec" } else { "rspec" }.into())
+    }
+
+    fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
+        (file_name(program) == "rspec").then_some(0)
+    }
+
+    fn options_with_values(&self) -> &'static str {
+        "-r -I -e -t -f -o -P --require --example --tag --format --out --pattern --order --seed --default-path"
+    }
+
+    fn is_test_file(&self, path: &str) -> bool {
+        path.ends_with("_spec.rb")
+    }
+
+    fn options(&self, invocation: &Invocation) -> String {
+        format!("--no-fail-fast --format=progress --format=json --out={}/rspec.json", invocation.scratch)
+    }
+
+    fn conflicting_options(&self) -> (&'static str, &'static str) {
+        ("--fail-fast", "")
+    }
+
+    fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {
+        for example in serde_json::from_str::<Run>(&run.scratch_file("rspec.json")?).unwrap_or_default().examples {
+            let status = match example.status.as_str() {
+                "passed" => Status::Passed,
+                "failed" => Status::Failed,
+                _ => Status::Skipped,
+            };
+            // The id is the spec file, then a position that any added example would shift.
+            let file = run.project.resolve(run.directory, example.id.split('[').next().unwrap_or_default());
+            let message = example.exception["message"].as_str().unwrap_or_default();
+            results.add(&format!("{file}::{}", example.full_description), status, Some(file), message);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default, serde::Deserialize)]
+struct Run {
+    examples: Vec<Example>,
+}
+
+#[derive(serde::Deserialize)]
+struct Example {
+    id: String,
+    full_description: String,
+    status: String,
+    #[serde(default)]
+    exception: serde_json::Value,
+}
