@@ -89,8 +89,8 @@ impl Checker {
         }
     }
 
-    /// Fails if the test command or the acceptance command cannot run, and otherwise leaves the base's tests running.
-    pub fn probe(self: &Arc<Self>) -> Result<()> {
+    /// Fails if the test command or the acceptance command cannot run.
+    pub fn probe(&self) -> Result<()> {
         if let Some(command) = &self.settings.accept {
             probe::accept(self.executor(), command)?;
         }
@@ -105,13 +105,18 @@ impl Checker {
         };
         self.journal.doing(None, format!("trying `{}`", suite.command))?;
         self.memos.get_or_compute(&executor::key("probe", &suite.command), || probe::suite(executor, suite))?;
-        // Where sandboxes take turns, a run in the background would only hold up the first attempt.
-        if self.workspace.max_sandboxes().is_none() && !executor.is_large(suite) {
-            let (checker, suite) = (Arc::clone(self), suite.clone());
-            // Errors are not remembered, so the first check meets any that this one does.
-            std::thread::spawn(move || drop(checker.executor().whole_base(&suite)));
-        }
         Ok(())
+    }
+
+    /// Runs the base's tests ahead of the first check. Errors are not remembered, so that check meets any that this does.
+    pub(crate) fn run_base_early(&self) {
+        if self.settings.tests == Tests::Off {
+            return;
+        }
+        let executor = self.executor();
+        // Where sandboxes take turns, this would only hold up the first attempt.
+        let suite = executor.setup.suite.as_ref().filter(|_| self.workspace.max_sandboxes().is_none());
+        suite.filter(|suite| !executor.is_large(suite)).inspect(|suite| drop(executor.whole_base(suite)));
     }
 
     /// The command that runs the project's tests, given or detected.

@@ -26,7 +26,7 @@ pub struct Run {
     /// Where it is stored.
     pub stored: StoredRun,
     services: Services,
-    checker: Arc<Checker>,
+    checker: Checker,
     _lock: RunLock,
 }
 
@@ -89,10 +89,10 @@ impl Run {
             workspace,
             mcp,
         };
-        Ok(Run { stored, checker: Arc::new(Checker::new(&services)), services, _lock: lock })
+        Ok(Run { stored, checker: Checker::new(&services), services, _lock: lock })
     }
 
-    /// Takes the run from wherever it stands to its verdict. After an error, calling this again goes on from there.
+    /// Takes the run from wherever it stands to its verdict. After an error, [`Run::reopen`] goes on from there.
     pub fn solve(&self) -> Result<()> {
         let Services { settings, journal, workspace, .. } = &self.services;
         if self.tree().verdict.is_some() {
@@ -105,7 +105,14 @@ impl Run {
         journal.confirm()?;
         workspace.opening_notices().into_iter().try_for_each(|notice| journal.notice(notice))?;
         self.checker.probe()?;
-        scheduler::search_and_choose(&self.services, &self.checker)
+        std::thread::scope(|scope| {
+            let base_tests = scope.spawn(|| self.checker.run_base_early());
+            let solved = scheduler::search_and_choose(&self.services, &self.checker);
+            if !base_tests.is_finished() {
+                workspace.interrupt();
+            }
+            solved
+        })
     }
 
     /// The tree so far. The run waits until it is let go.
