@@ -46,6 +46,13 @@ pub struct ToolSpec {
     pub parameters: serde_json::Value,
 }
 
+impl ToolSpec {
+    /// Whether it is an MCP server's, which are named `mcp_SERVER_TOOL`.
+    pub(crate) fn is_external(&self) -> bool {
+        self.name.starts_with("mcp_")
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     pub name: String,

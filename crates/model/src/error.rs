@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Provider,
     /// The server objects to this very request, and would again.
     Rejected,
+    /// The model or its provider declined on grounds of policy. Nothing of the reply may be used.
+    Refused,
     ContextFull,
     OverBudget,
     /// The budget that several runs share is spent. Unlike a run's own, it pauses the run rather than ending it.

@@ -73,6 +73,14 @@ impl Model {
         Ok(Model { spec: spec.clone(), backend })
     }
 
+    /// Whether a limit in dollars can be kept: the price is given or listed, or the model is free.
+    pub fn is_priced(spec: &ModelSpec) -> bool {
+        // No key is needed for that, and nothing is sent.
+        let environment =
+            |name: &str| offshoot_net::variable(name).or(name.ends_with("_KEY_COMMAND").then(String::new));
+        Model::connect_in(spec, &environment).is_ok_and(|model| model.price().is_some())
+    }
+
     pub fn spec(&self) -> &ModelSpec {
         &self.spec
     }
@@ -83,6 +91,15 @@ impl Model {
             Backend::Remote(remote) => remote.price(),
             #[cfg(feature = "local")]
             Backend::Local(_) => Some(Price::FREE),
+        }
+    }
+
+    /// Whether it is known to reason before it answers, so that it needs no tool for that.
+    pub fn reasons(&self) -> bool {
+        match &self.backend {
+            Backend::Remote(remote) => remote.reasons(),
+            #[cfg(feature = "local")]
+            Backend::Local(_) => false,
         }
     }
 

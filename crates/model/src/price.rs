@@ -57,12 +57,12 @@ impl FromStr for Price {
 }
 
 /// Higher rates for the whole of a request whose prompt is longer than `above` tokens.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LongPrompt {
-    above: u64,
-    input_factor: f64,
-    output_factor: f64,
+    pub above: u64,
+    pub input_factor: f64,
+    pub output_factor: f64,
 }
 
 /// Cache rates as multiples of the input rate.

@@ -1,109 +1,167 @@
-//! Who serves a model: its address, dialect and key.
+//! Takes a model's name, and gives who serves it: the address, the dialect and where the key comes from.
 
 use offshoot_net::variable;
 use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderValue};
 
-use crate::ModelError;
 use crate::dialect::{Anthropic, Chat, Dialect, Gemini, Responses};
 use crate::price::{CacheFactors, USUAL_CACHE_FACTORS};
+use crate::{Catalog, ModelError};
 
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The key for a server that the user names.
-const OWN_KEY: &str = "OFFSHOOT_API_KEY";
+pub(crate) const OWN_KEY: &str = "OFFSHOOT_API_KEY";
 
 pub(crate) struct Provider {
     pub name: &'static str,
     pub dialect: &'static dyn Dialect,
-    base_url: Option<&'static str>,
-    /// A variable that replaces `base_url`.
+    host: Host,
+    /// A variable that replaces the host.
     url_variable: Option<&'static str>,
     /// The path of the API, for an address given without it.
     api_root: &'static str,
-    key_variables: &'static [&'static str],
-    key_header: &'static str,
+    /// Each variable that may hold the key, with the header that then carries it.
+    pub keys: &'static [(&'static str, &'static str)],
+    /// Variables that the maker's SDK sends as these headers.
+    pub header_variables: &'static [(&'static str, &'static str)],
     pub cache_factors: CacheFactors,
-    default_model: Option<&'static str>,
+    /// The lines of models in the catalogue whose latest are the default and the strongest.
+    lines: Option<[&'static str; 2]>,
 }
+
+#[derive(Clone, Copy)]
+enum Host {
+    /// The user must name it.
+    Unknown,
+    Fixed(&'static str),
+    Bedrock,
+    /// With the publisher of the model.
+    Vertex(&'static str),
+}
+
+pub(crate) const BEARER: &str = "authorization";
 
 const CHAT: Provider = Provider {
     name: "chat",
     dialect: &Chat::PLAIN,
-    base_url: None,
+    host: Host::Unknown,
     url_variable: None,
     api_root: "/v1",
-    key_variables: &[],
-    key_header: "authorization",
+    keys: &[],
+    header_variables: &[],
     cache_factors: CacheFactors { read: 1.0, write: 1.0 },
-    default_model: None,
+    lines: None,
 };
 
-const OPENAI: Provider = Provider {
-    name: "openai",
-    dialect: &Responses,
-    base_url: Some("https://api.openai.com"),
-    key_variables: &["OPENAI_API_KEY"],
+const ANTHROPIC: Provider = Provider {
+    name: "anthropic",
+    dialect: &Anthropic::DIRECT,
+    host: Host::Fixed("https://api.anthropic.com"),
+    url_variable: Some("ANTHROPIC_BASE_URL"),
+    keys: &[("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", BEARER)],
+    header_variables: &[("ANTHROPIC_WORKSPACE_ID", "anthropic-workspace-id")],
     cache_factors: USUAL_CACHE_FACTORS,
-    default_model: Some("gpt-6.1-sol"),
+    lines: Some(["anthropic/claude-sonnet-*", "anthropic/claude-fable-*"]),
     ..CHAT
 };
 
+const GEMINI: Provider = Provider {
+    name: "gemini",
+    dialect: &Gemini,
+    host: Host::Fixed("https://generativelanguage.googleapis.com"),
+    url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+    api_root: "/v1beta",
+    keys: &[("GEMINI_API_KEY", "x-goog-api-key"), ("GOOGLE_API_KEY", "x-goog-api-key")],
+    cache_factors: CacheFactors { read: 0.1, write: 1.0 },
+    lines: Some(["gemini/gemini-*-neon", "gemini/gemini-*-carbon"]),
+    ..CHAT
+};
+
+const VERTEX: Provider = Provider {
+    name: "vertex",
+    host: Host::Vertex("google"),
+    url_variable: Some("GOOGLE_VERTEX_BASE_URL"),
+    api_root: "/v1beta1",
+    keys: &[("CLOUDSDK_AUTH_ACCESS_TOKEN", BEARER)],
+    lines: None,
+    ..GEMINI
+};
+
+static CLAUDE_ON_VERTEX: Provider = Provider {
+    dialect: &Anthropic::VERTEX,
+    host: Host::Vertex("anthropic"),
+    url_variable: Some("ANTHROPIC_VERTEX_BASE_URL"),
+    api_root: "/v1",
+    cache_factors: USUAL_CACHE_FACTORS,
+    ..VERTEX
+};
+
 /// In order of preference as the default.
-static PROVIDERS: [Provider; 7] = [
+static PROVIDERS: [Provider; 9] = [
+    ANTHROPIC,
     Provider {
-        name: "anthropic",
-        dialect: &Anthropic,
-        base_url: Some("https://api.anthropic.com"),
-        key_variables: &["ANTHROPIC_API_KEY"],
-        key_header: "x-api-key",
-        default_model: Some("claude-sonnet-5-5"),
-        ..OPENAI
+        name: "openai",
+        dialect: &Responses,
+        host: Host::Fixed("https://api.openai.com"),
+        url_variable: Some("OPENAI_BASE_URL"),
+        keys: &[("OPENAI_API_KEY", BEARER)],
+        header_variables: &[("OPENAI_ORG_ID", "openai-organization"), ("OPENAI_PROJECT_ID", "openai-project")],
+        lines: Some(["openai/gpt-*-sol", "openai/gpt-*-astra"]),
+        ..ANTHROPIC
     },
-    OPENAI,
-    Provider {
-        name: "gemini",
-        dialect: &Gemini,
-        base_url: Some("https://generativelanguage.googleapis.com"),
-        api_root: "/v1beta",
-        key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        key_header: "x-goog-api-key",
-        cache_factors: CacheFactors { read: 0.1, write: 1.0 },
-        default_model: Some("gemini-4-argon"),
-        ..CHAT
-    },
+    GEMINI,
     Provider {
         name: "openrouter",
         dialect: &Chat::OPENROUTER,
-        base_url: Some("https://openrouter.ai/api/v1"),
-        key_variables: &["OPENROUTER_API_KEY"],
-        default_model: Some("anthropic/claude-sonnet-5.5"),
-        ..OPENAI
+        host: Host::Fixed("https://openrouter.ai/api/v1"),
+        url_variable: Some("OPENROUTER_BASE_URL"),
+        keys: &[("OPENROUTER_API_KEY", BEARER)],
+        header_variables: &[],
+        ..ANTHROPIC
     },
     Provider {
+        name: "bedrock",
+        host: Host::Bedrock,
+        url_variable: Some("ANTHROPIC_BEDROCK_MANTLE_BASE_URL"),
+        keys: &[("AWS_BEARER_TOKEN_BEDROCK", BEARER)],
+        header_variables: &[],
+        // An account must be granted the dearest models one by one.
+        lines: Some(["bedrock/anthropic.claude-sonnet-*", "bedrock/anthropic.claude-opus-*"]),
+        ..ANTHROPIC
+    },
+    VERTEX,
+    Provider {
         name: "azure",
-        base_url: None,
+        dialect: &Responses,
         url_variable: Some("AZURE_OPENAI_ENDPOINT"),
         api_root: "/openai/v1",
-        key_variables: &["AZURE_OPENAI_API_KEY"],
-        key_header: "api-key",
-        default_model: None,
-        ..OPENAI
+        keys: &[("AZURE_OPENAI_API_KEY", "api-key")],
+        cache_factors: USUAL_CACHE_FACTORS,
+        ..CHAT
     },
-    Provider { name: "ollama", base_url: Some("http://127.0.0.1:11434"), url_variable: Some("OLLAMA_HOST"), ..CHAT },
+    Provider { name: "ollama", host: Host::Fixed("http://127.0.0.1:11434"), url_variable: Some("OLLAMA_HOST"), ..CHAT },
     CHAT,
 ];
 
 /// A good model for whichever provider's key is set.
 pub fn default_model() -> Result<String, ModelError> {
-    let with_key = |provider: &&Provider| provider.key_variables.iter().any(|name| variable(name).is_some());
-    let model = |provider: &Provider| Some(format!("{}/{}", provider.name, provider.default_model?));
-    PROVIDERS
-        .iter()
-        .filter(with_key)
-        .find_map(model)
-        .ok_or_else(|| ModelError::config(include_str!("no_model.txt").trim_end()))
+    let catalog = Catalog::current()?;
+    let mut with_key = PROVIDERS.iter().filter(|it| it.keys.iter().any(|(name, _)| variable(name).is_some()));
+    let model = with_key.find_map(|provider| provider.latest(catalog, provider.lines?[0]));
+    model.ok_or_else(|| ModelError::config(include_str!("no_model.txt").trim_end()))
+}
+
+/// The strongest model of the provider that serves `model`, if that provider has a default model.
+pub fn strongest_model(model: &str) -> Option<String> {
+    let (provider, _) = split(model).ok()?;
+    provider.latest(Catalog::current().ok()?, provider.lines?[1])
+}
+
+/// The server that the environment names in place of the provider's public one, as `ANTHROPIC_BASE_URL` does.
+pub fn gateway_of(model: &str) -> Option<String> {
+    let (provider, _) = split(model).ok()?;
+    variable(provider.url_variable.filter(|name| name.ends_with("_BASE_URL"))?)
 }
 
 /// The names of the key variables that are set.
@@ -113,7 +171,7 @@ pub fn keys_present() -> Vec<&'static str> {
 
 /// Every variable that may hold a key.
 pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
-    PROVIDERS.iter().flat_map(|provider| provider.key_variables).copied().chain([OWN_KEY])
+    PROVIDERS.iter().flat_map(|provider| provider.keys).map(|(name, _)| *name).chain([OWN_KEY])
 }
 
 /// What may stand before the slash of a model's name.
@@ -121,14 +179,31 @@ pub fn providers() -> impl Iterator<Item = &'static str> {
     PROVIDERS.iter().map(|provider| provider.name).chain(["local"])
 }
 
+/// The lines of `PROVIDER_CUSTOM_HEADERS`. One with no colon has an empty name.
+pub(crate) fn custom_headers(provider: &str, environment: Environment) -> Vec<(String, String)> {
+    let text = environment(&format!("{}_CUSTOM_HEADERS", provider.to_uppercase())).unwrap_or_default();
+    let lines =
+        text.lines().filter(|line| !line.trim().is_empty()).map(|line| line.split_once(':').unwrap_or_default());
+    lines.map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned())).collect()
+}
+
+/// Whether a header or a query parameter of this name carries a credential.
+pub(crate) fn names_a_key(name: &str) -> bool {
+    ["key", "token", "secret", "auth", "cookie"].iter().any(|word| name.to_lowercase().contains(word))
+}
+
 /// Splits `provider/model`.
 pub(crate) fn split(name: &str) -> Result<(&'static Provider, &str), ModelError> {
     let found = name.split_once('/').filter(|(_, model)| !model.trim().is_empty()).and_then(|(prefix, model)| {
-        Some((PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(prefix))?, model))
+        let provider = PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(prefix))?;
+        Some((
+            if provider.name == "vertex" && model.starts_with("claude") { &CLAUDE_ON_VERTEX } else { provider },
+            model,
+        ))
     });
     found.ok_or_else(|| {
         ModelError::config(format!(
-            "{name:?} is not PROVIDER/MODEL; the providers are {}, as in anthropic/claude-sonnet-5-5",
+            "{name:?} is not PROVIDER/MODEL; the providers are {}, as in anthropic/claude-sonnet-5-6",
             Vec::from_iter(providers()).join(", ")
         ))
     })
@@ -137,13 +212,45 @@ pub(crate) fn split(name: &str) -> Result<(&'static Provider, &str), ModelError>
 impl Provider {
     /// The addresses that the user may mean, likeliest first.
     pub fn urls(&self, model: &str, base_url: Option<&str>, environment: Environment) -> Result<Vec<Url>, ModelError> {
-        let from_variable = || self.url_variable.and_then(environment);
-        let given = base_url.map(str::to_owned).or_else(from_variable).or(self.base_url.map(str::to_owned));
-        let given = given.ok_or_else(|| {
-            ModelError::config(format!("{}/ needs the server's address: add --base-url URL", self.name))
-        })?;
+        // These become part of a host's name, so they must not be able to end it.
+        let setting = |names: &[&str], default: Option<&str>| {
+            let value = names.iter().find_map(|name| environment(name)).or(default.map(str::to_owned));
+            let is_plain = |value: &String| value.chars().all(|it| it.is_ascii_alphanumeric() || it == '-');
+            let advice = format!("{}/ needs {}, in letters, digits and dashes", self.name, names[0]);
+            value.filter(is_plain).ok_or(ModelError::config(advice))
+        };
+        let (mut route, query) = self.dialect.route(model);
+        let mut location = String::new();
+        if let Host::Vertex(publisher) = self.host {
+            let mut names =
+                [["GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"], ["GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"]];
+            names.iter_mut().filter(|_| publisher == "anthropic").for_each(|names| names.reverse());
+            location = setting(&names[1], Some("global"))?;
+            route =
+                format!("/projects/{}/locations/{location}/publishers/{publisher}{route}", setting(&names[0], None)?);
+        }
+        let given = match (base_url.map(str::to_owned).or_else(|| self.url_in(environment)), self.host) {
+            (Some(given), _) => given,
+            (None, Host::Fixed(url)) => url.to_owned(),
+            (None, Host::Bedrock) => {
+                format!(
+                    "https://bedrock-mantle.{}.api.aws/anthropic/v1",
+                    setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], None)?
+                )
+            }
+            (None, Host::Vertex(_)) => match location.as_str() {
+                "global" => format!("https://aiplatform.googleapis.com{}", self.api_root),
+                "us" | "eu" => format!("https://aiplatform.{location}.rep.googleapis.com{}", self.api_root),
+                region => format!("https://{region}-aiplatform.googleapis.com{}", self.api_root),
+            },
+            (None, Host::Unknown) => {
+                return Err(ModelError::config(format!(
+                    "{}/ needs the server's address: add --base-url URL",
+                    self.name
+                )));
+            }
+        };
         let base = self.parse_base(given.trim())?;
-        let (route, query) = self.dialect.route(model);
         let path = base.path().trim_end_matches('/');
         let path = path.strip_suffix(&route).unwrap_or(path);
         let rooted = format!("{path}{}", self.api_root).replace("/openai/openai/", "/openai/");
@@ -172,7 +279,6 @@ impl Provider {
                 "the server's address is not an http or https URL; write it like http://localhost:8080/v1",
             )
         })?;
-        let names_a_key = |name: &str| ["key", "token", "secret"].iter().any(|word| name.to_lowercase().contains(word));
         if url.password().is_some()
             || !url.username().is_empty()
             || url.query_pairs().any(|(name, _)| names_a_key(&name))
@@ -188,40 +294,27 @@ impl Provider {
         Ok(url)
     }
 
-    /// A server that the user names may need no key; the provider's own always does.
-    pub fn headers(&self, own_server: bool, environment: Environment) -> Result<HeaderMap, ModelError> {
-        let keyless = own_server || self.key_variables.is_empty();
-        let mut variables = keyless.then_some(&OWN_KEY).into_iter().chain(self.key_variables);
-        let mut headers = HeaderMap::new();
-        headers.insert("content-type", HeaderValue::from_static("application/json"));
-        for (name, value) in self.dialect.headers() {
-            headers.insert(*name, HeaderValue::from_static(value));
-        }
-        match variables.find_map(|name| Some((name, environment(name)?))) {
-            Some((name, key)) => {
-                let text = if self.key_header == "authorization" { format!("Bearer {key}") } else { key };
-                let mut value = HeaderValue::from_str(&text).map_err(|_| {
-                    ModelError::config(format!(
-                        "{name} holds a line break or control character; set it to the key alone"
-                    ))
-                })?;
-                value.set_sensitive(true);
-                headers.insert(self.key_header, value);
-            }
-            None if keyless => {}
-            None => return Err(ModelError::config(format!("{}/ needs a key: set {}", self.name, self.key_variable()))),
-        }
-        Ok(headers)
+    /// The address in the provider's own variable.
+    pub fn url_in(&self, environment: Environment) -> Option<String> {
+        self.url_variable.and_then(environment)
     }
 
-    pub fn key_variable(&self) -> &'static str {
-        self.key_variables.first().unwrap_or(&OWN_KEY)
+    /// The provider's name for the latest model of a line in the catalogue.
+    fn latest(&self, catalog: &Catalog, line: &str) -> Option<String> {
+        let name = catalog.latest(line)?;
+        if self.name != "openrouter" {
+            return Some(name.to_owned());
+        }
+        let (start, version) = name.split_at(line.find('*')?);
+        Some(format!("openrouter/{start}{}", version.replace('-', ".")))
     }
 
     /// The name under which the catalog lists `model`. What other servers charge is not known.
     pub fn catalog_name(&self, model: &str) -> Option<String> {
         match self.name {
             "chat" | "ollama" => None,
+            "vertex" if model.starts_with("claude") => Some(format!("anthropic/{model}")),
+            "vertex" => Some(format!("gemini/{model}")),
             "azure" => Some(format!("openai/{model}")),
             "openrouter" => Some(model.replacen("google/", "gemini/", 1)),
             name => Some(format!("{name}/{model}")),
@@ -273,10 +366,39 @@ mod tests {
     }
 
     #[test]
-    fn every_default_model_has_a_price() {
+    fn a_cloud_is_reached_in_the_region_that_its_variables_name() {
+        let url = |name, region: &'static str| {
+            let (provider, model) = split(name)?;
+            let environment = |name: &str| match name {
+                "AWS_REGION" | "GOOGLE_CLOUD_LOCATION" => Some(region.to_owned()),
+                _ => (name == "GOOGLE_CLOUD_PROJECT").then(|| "p".to_owned()),
+            };
+            Ok::<_, ModelError>(provider.urls(model, None, &environment)?[0].to_string())
+        };
+        assert_eq!(
+            url("bedrock/m", "eu-west-1").unwrap(),
+            "https://bedrock-mantle.eu-west-1.api.aws/anthropic/v1/messages"
+        );
+        assert_eq!(
+            url("vertex/claude-x", "eu").unwrap(),
+            "https://aiplatform.eu.rep.googleapis.com/v1/projects/p/locations/eu/publishers/anthropic/models/claude-x:streamRawPredict"
+        );
+        assert!(
+            url("vertex/gemini-x", "us-east5")
+                .unwrap()
+                .starts_with("https://us-east5-aiplatform.googleapis.com/v1beta1/")
+        );
+        assert!(url("bedrock/m", "example.com/").is_err());
+    }
+
+    #[test]
+    fn every_default_and_strongest_model_has_a_price_and_was_in_service_when_it_was_listed() {
+        let catalog = Catalog::current().unwrap();
         for provider in &PROVIDERS {
-            if let Some(name) = provider.default_model.and_then(|model| provider.catalog_name(model)) {
-                assert!(crate::catalog::find(&name).unwrap().is_some(), "{name}");
+            for line in provider.lines.into_iter().flatten() {
+                let name = provider.latest(catalog, line).unwrap();
+                let listing = catalog.find(&provider.catalog_name(split(&name).unwrap().1).unwrap()).unwrap();
+                assert!(listing.price().is_some() && listing.retires.is_none_or(|day| day > catalog.date), "{name}");
             }
         }
     }

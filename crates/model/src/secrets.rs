@@ -4,6 +4,7 @@ use crate::Environment;
 use crate::provider;
 
 /// The values of the keys in the environment.
+#[derive(Default)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -12,7 +13,11 @@ impl Secrets {
     }
 
     pub(crate) fn of(environment: Environment) -> Secrets {
-        Secrets(Vec::new()).and(provider::key_variables().filter_map(environment))
+        let headers = provider::providers().flat_map(|name| provider::custom_headers(name, environment));
+        let in_headers = headers.filter(|(name, _)| provider::names_a_key(name));
+        // Without a scheme such as `Bearer`.
+        let in_headers = in_headers.filter_map(|(_, value)| value.rsplit(' ').next().map(str::to_owned));
+        Secrets(Vec::new()).and(provider::key_variables().filter_map(environment).chain(in_headers))
     }
 
     pub fn and(mut self, more: impl IntoIterator<Item = String>) -> Secrets {

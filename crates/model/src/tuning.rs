@@ -25,6 +25,8 @@ pub(crate) struct Tuning {
     /// The least time between two requests.
     pub spacing: Duration,
     pub cache_lifetime: CacheLifetime,
+    /// Replaces the size of the context that the catalogue gives.
+    pub context_tokens: Option<u64>,
 }
 
 impl Tuning {
@@ -49,6 +51,7 @@ impl Tuning {
             patience: duration(number("OFFSHOOT_RETRY_SECONDS")?.unwrap_or(300.0)),
             spacing: duration(number("OFFSHOOT_REQUESTS_PER_MINUTE")?.map_or(0.0, |rate| 60.0 / rate)),
             cache_lifetime,
+            context_tokens: number("OFFSHOOT_CONTEXT_TOKENS")?.map(|tokens| tokens as u64),
         })
     }
 }

@@ -18,6 +18,7 @@ impl Dialect {
         let endings = [
             ("/chat/completions", Self::Chat),
             ("/messages", Self::Anthropic),
+            (":streamRawPredict", Self::Anthropic),
             ("/responses", Self::Responses),
             (":streamGenerateContent", Self::Gemini),
         ];

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -114,6 +115,15 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("a temporary file"));
         let handle = |file: &NamedTempFile| file.reopen().expect("the file can be opened");
+        // Tests that a script starts in the background inherit an ignored interrupt, which the product respects.
+        // SAFETY: `signal` may be called between fork and exec.
+        #[expect(unsafe_code, reason = "the standard library cannot reset a signal")]
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            });
+        }
         let child = command.stdout(handle(&stdout)).stderr(handle(&stderr)).spawn().expect("the program starts");
         Self { child, stdout, stderr }
     }

@@ -14,11 +14,19 @@ use crate::{Stop, ToolResult, Turn, Usage};
 
 const LEAST_THINKING_BUDGET: u32 = 1024;
 
-pub(crate) struct Anthropic;
+pub(crate) struct Anthropic {
+    /// Vertex takes the model in the path, and the version in the body.
+    on_vertex: bool,
+}
+
+impl Anthropic {
+    pub const DIRECT: Anthropic = Anthropic { on_vertex: false };
+    pub const VERTEX: Anthropic = Anthropic { on_vertex: true };
+}
 
 impl Dialect for Anthropic {
-    fn route(&self, _model: &str) -> (String, Option<(&'static str, &'static str)>) {
-        ("/messages".to_owned(), None)
+    fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>) {
+        (if self.on_vertex { format!("/models/{model}:streamRawPredict") } else { "/messages".to_owned() }, None)
     }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
@@ -38,14 +46,17 @@ impl Dialect for Anthropic {
         let (thinking, effort) = match call.reasoning.unwrap_or_default() {
             _ if effort == Some("none") => (None, None),
             Reasoning::None => (None, None),
-            Reasoning::Adaptive => (Some(json!({"type": "adaptive", "display": "summarized"})), effort),
+            Reasoning::Adaptive | Reasoning::OnRequest => {
+                (Some(json!({"type": "adaptive", "display": "summarized"})), effort)
+            }
             Reasoning::Budget => {
                 let budget = thinking_budget(effort.unwrap_or("medium")).min(output_cap.unwrap_or(u32::MAX) / 2);
                 ((budget >= LEAST_THINKING_BUDGET).then(|| json!({"type": "enabled", "budget_tokens": budget})), None)
             }
         };
         json!({
-            "model": call.model,
+            "model": (!self.on_vertex).then_some(call.model),
+            "anthropic_version": self.on_vertex.then_some("vertex-2023-10-16"),
             "stream": true,
             "max_tokens": output_cap,
             "temperature": spec.temperature,
@@ -140,6 +151,7 @@ struct MessageDecoder {
     blocks: BTreeMap<u64, Block>,
     usage: Map<String, Value>,
     stop_reason: Option<String>,
+    stop_details: Value,
 }
 
 struct Block {
@@ -186,6 +198,7 @@ impl Decoder for MessageDecoder {
             "message_delta" => {
                 self.stop_reason =
                     event["delta"]["stop_reason"].as_str().map(str::to_owned).or(self.stop_reason.take());
+                self.stop_details = take(&mut event, "/delta/stop_details");
                 self.add_usage(take(&mut event, "/usage"));
             }
             "message_stop" => drop(self.stop_reason.get_or_insert_default()),
@@ -195,6 +208,7 @@ impl Decoder for MessageDecoder {
 
     fn whole(&mut self, body: Value) {
         self.stop_reason = body["content"].is_array().then(|| text(&body["stop_reason"]).to_owned());
+        self.stop_details = body["stop_details"].clone();
         self.add_message(body);
     }
 
@@ -216,9 +230,11 @@ impl Decoder for MessageDecoder {
         let stop = match self.stop_reason.as_deref()? {
             "max_tokens" | "model_context_window_exceeded" => Stop::Length,
             "refusal" => Stop::Refusal,
+            "schema_enforcement_failed" => return None,
             _ => Stop::Complete,
         };
-        let mut reply = Reply { stop, ..Reply::default() };
+        let refusal = ["category", "explanation"].map(|field| text(&self.stop_details[field])).join(" ");
+        let mut reply = Reply { stop, refusal, ..Reply::default() };
         let mut blocks = Vec::new();
         for Block { mut fields, input_json } in std::mem::take(&mut self.blocks).into_values() {
             let streamed = (!input_json.is_empty()).then(|| Value::String(input_json));

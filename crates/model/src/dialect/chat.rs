@@ -41,7 +41,7 @@ impl Dialect for Chat {
             "tools": non_empty(tools),
         });
         if self.openrouter {
-            parameters["reasoning"] = json!({"effort": spec.effort});
+            parameters["reasoning"] = json!({"effort": call.effort()});
             parameters["prompt_cache_key"] = json!(Some(request.cache_key).filter(|key| !key.is_empty()));
             if call.model.starts_with("anthropic/") {
                 parameters["cache_control"] = json!({"type": "ephemeral"});
@@ -98,7 +98,14 @@ impl Dialect for Chat {
                 }
             }
         }
-        history
+        if call.reshapes.is_empty() {
+            return history;
+        }
+        history.rewritten(|messages| call.reshapes.iter().for_each(|reshape| reshape.apply(messages)))
+    }
+
+    fn reshapes(&self) -> bool {
+        true
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -111,12 +118,39 @@ fn tool_call(call: &ToolCall) -> Value {
     json!({"id": call.id, "type": "function", "function": function})
 }
 
+struct StreamedCall {
+    /// The index that its pieces carry, if they carry one.
+    index: Option<u64>,
+    /// With its arguments so far, joined.
+    fields: Value,
+    /// Where in the arguments each later piece starts that could be the start of them.
+    restarts: Vec<usize>,
+}
+
+impl StreamedCall {
+    /// Some servers send the arguments so far in every piece, or all of them twice, or `{}` before them.
+    fn drop_repeats(&mut self) {
+        let joined = text(&self.fields["function"]["arguments"]);
+        let Some(&first) = self.restarts.first().filter(|_| !is_json(joined)) else { return };
+        let opening = joined[..first].trim_end_matches(['"', '}']);
+        let mut again = self.restarts.iter().map(|&start| &joined[start..]);
+        if let Some(whole) = again.find(|rest| rest.starts_with(opening) && is_json(rest)).map(Value::from) {
+            self.fields["function"]["arguments"] = whole;
+        }
+    }
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
 #[derive(Default)]
 struct ChatDecoder {
     trusts_cost: bool,
     message: Map<String, Value>,
-    /// Each with the index that its pieces carry, if they carry one.
-    calls: Vec<(Option<u64>, Value)>,
+    /// Reasoning that came among the parts of `content`, as Mistral sends it.
+    thinking: String,
+    calls: Vec<StreamedCall>,
     finish_reason: Option<String>,
     answered: bool,
     usage: Value,
@@ -133,7 +167,11 @@ impl ChatDecoder {
                 ("content" | "reasoning" | "reasoning_content" | "refusal", Value::String(more)) => {
                     append(self.message.entry(field).or_insert(Value::Null), &more);
                 }
-                ("reasoning_details" | "content", Value::Array(pieces)) => {
+                ("content", parts @ Value::Array(_)) => {
+                    self.thinking.extend(items(&parts).iter().map(|part| joined(&part["thinking"])));
+                    append(self.message.entry(field).or_insert(Value::Null), &joined(&parts));
+                }
+                ("reasoning_details", Value::Array(pieces)) => {
                     extend_details(self.message.entry(field).or_insert(Value::Null), pieces);
                 }
                 // Output only: strict servers refuse them in a request.
@@ -145,17 +183,25 @@ impl ChatDecoder {
 
     fn add_call_piece(&mut self, mut piece: Value) {
         let index = piece.as_object_mut().and_then(|fields| fields.shift_remove("index")?.as_u64());
-        let open = self.calls.iter_mut().rev().find(|(at, _)| index.is_none() || *at == index);
-        let Some((_, call)) = open.filter(|(_, call)| continues(call, &piece)) else {
+        let by_index = self.calls.iter().rposition(|call| index.is_none() || call.index == index);
+        // Some servers give the rest of a call another index than its head.
+        let is_rest = text(&piece["id"]).is_empty() && text(&piece["function"]["name"]).is_empty();
+        let open = by_index.or(self.calls.len().checked_sub(1).filter(|_| is_rest)).map(|at| &mut self.calls[at]);
+        let Some(StreamedCall { fields: call, restarts, .. }) = open.filter(|call| continues(&call.fields, &piece))
+        else {
             if !piece["function"].is_object() {
                 piece["function"] = json!({});
             }
-            return self.calls.push((index, piece));
+            return self.calls.push(StreamedCall { index, fields: piece, restarts: Vec::new() });
         };
         match take(&mut piece, "/function/arguments") {
-            Value::String(more) => append(&mut call["function"]["arguments"], &more),
+            Value::String(more) => {
+                let so_far = text(&call["function"]["arguments"]).len();
+                restarts.extend((so_far > 0 && more.starts_with('{')).then_some(so_far));
+                append(&mut call["function"]["arguments"], &more);
+            }
             Value::Null => {}
-            whole => call["function"]["arguments"] = whole,
+            whole => (call["function"]["arguments"], *restarts) = (whole, Vec::new()),
         }
         if text(&call["function"]["name"]).is_empty() {
             call["function"]["name"] = take(&mut piece, "/function/name");
@@ -176,7 +222,7 @@ fn continues(call: &Value, piece: &Value) -> bool {
     }
     let (id, new_id) = (text(&call["id"]), text(&piece["id"]));
     let arguments = &call["function"]["arguments"];
-    let is_whole = arguments.is_object() || serde_json::from_str::<serde::de::IgnoredAny>(text(arguments)).is_ok();
+    let is_whole = arguments.is_object() || is_json(text(arguments));
     let starts_again = is_whole && !matches!(piece["function"]["arguments"].as_str(), Some(""));
     (new_id.is_empty() || id == new_id) && call["function"]["name"] == piece["function"]["name"] && !starts_again
 }
@@ -207,6 +253,13 @@ fn extend_details(details: &mut Value, pieces: Vec<Value>) {
 fn joined(value: &Value) -> String {
     let parts = items(value).iter().flat_map(|part| [text(&part["text"]), text(&part["summary"])]);
     parts.chain([text(value)]).collect()
+}
+
+/// With the user's own key for the upstream provider, OpenRouter's `cost` is only its fee.
+fn stated_cost(usage: &Value) -> Option<f64> {
+    let (cost, upstream) = (usage["cost"].as_f64()?, usage["cost_details"]["upstream_inference_cost"].as_f64());
+    let is_own_key = usage["is_byok"] == true || upstream.is_some_and(|upstream| upstream > 2.0 * cost);
+    if is_own_key { Some(cost + upstream.filter(|upstream| *upstream > 0.0)?) } else { Some(cost) }
 }
 
 impl Decoder for ChatDecoder {
@@ -242,7 +295,8 @@ impl Decoder for ChatDecoder {
 
     fn bill(&self) -> Option<Bill> {
         let usage = &self.usage;
-        usage.get("prompt_tokens").or(usage.get("completion_tokens"))?;
+        // Some servers fill in zeros for what they do not count.
+        ["prompt_tokens", "completion_tokens"].into_iter().find(|name| count(&usage[name]) > 0)?;
         let details = &usage["prompt_tokens_details"];
         let read = count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"]));
         let prompt = count(&usage["prompt_tokens"]);
@@ -250,12 +304,15 @@ impl Decoder for ChatDecoder {
         let output = count(&usage["completion_tokens"]).max(count(&usage["total_tokens"]).saturating_sub(prompt));
         let reasoning = count(&usage["completion_tokens_details"]["reasoning_tokens"]);
         let mut bill = Bill::inclusive(prompt, read, count(&details["cache_write_tokens"]), output, reasoning);
-        bill.usage.cost_usd = usage["cost"].as_f64().filter(|cost| self.trusts_cost && *cost >= 0.0);
+        bill.usage.cost_usd = stated_cost(usage).filter(|cost| self.trusts_cost && *cost >= 0.0);
         Some(bill)
     }
 
     fn finish(&mut self, position: usize) -> Option<Reply> {
-        let reason = self.finish_reason.take().filter(|reason| !matches!(reason.as_str(), "error" | "abort"))?;
+        let reason = self
+            .finish_reason
+            .take()
+            .filter(|reason| !["error", "abort", "insufficient"].iter().any(|word| reason.contains(word)))?;
         let mut message = json!({"role": "assistant", "content": null});
         for (field, value) in std::mem::take(&mut self.message) {
             message[field] = value;
@@ -263,19 +320,27 @@ impl Decoder for ChatDecoder {
         let refusal = text(&message["refusal"]);
         let stop = match reason.as_str() {
             "length" | "max_tokens" | "model_length" => Stop::Length,
-            _ if reason == "content_filter" || !refusal.is_empty() => Stop::Refusal,
+            "content_filter" | "sensitive" | "refusal" | "safety" => Stop::Refusal,
+            _ if !refusal.is_empty() => Stop::Refusal,
             _ => Stop::Complete,
         };
         let mut thoughts =
             ["reasoning_content", "reasoning", "reasoning_details"].map(|field| joined(&message[field])).into_iter();
-        let reasoning = thoughts.find(|thought| !thought.is_empty()).unwrap_or_default();
-        let mut reply = Reply { text: joined(&message["content"]) + refusal, reasoning, stop, ..Reply::default() };
-        for (_, call) in &mut self.calls {
+        let reasoning = thoughts.find(|thought| !thought.is_empty()).unwrap_or_else(|| self.thinking.clone());
+        let (said, refusal) = (joined(&message["content"]), refusal.to_owned());
+        if !self.thinking.is_empty() {
+            let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": self.thinking}]});
+            let said = (!said.is_empty()).then(|| json!({"type": "text", "text": said}));
+            message["content"] = [thinking].into_iter().chain(said).collect();
+        }
+        let mut reply = Reply { text: said, reasoning, stop, refusal, ..Reply::default() };
+        self.calls.iter_mut().for_each(StreamedCall::drop_repeats);
+        for StreamedCall { fields: call, .. } in &self.calls {
             let function = &call["function"];
             reply.add_call(position, &call["id"], &function["name"], &function["arguments"]);
         }
         if !reply.calls.is_empty() {
-            let sent = self.calls.drain(..).zip(&reply.calls).map(|((_, mut sent), call)| {
+            let sent = self.calls.drain(..).zip(&reply.calls).map(|(StreamedCall { fields: mut sent, .. }, call)| {
                 sent["id"] = call.id.as_str().into();
                 sent["type"] = "function".into();
                 sent["function"]["name"] = call_name(&call.name).into();

@@ -27,11 +27,12 @@ impl Dialect for Gemini {
         );
         let effort = spec.effort.as_deref();
         let thinking = match call.reasoning.unwrap_or_default() {
-            Reasoning::Adaptive => json!({"includeThoughts": true, "thinkingLevel": effort}),
+            Reasoning::Adaptive | Reasoning::OnRequest => json!({"includeThoughts": true, "thinkingLevel": effort}),
             Reasoning::Budget => json!({"includeThoughts": true, "thinkingBudget": effort.map(thinking_budget)}),
             Reasoning::None => Value::Null,
         };
         json!({
+            "continuationToken": call.continuation,
             "generationConfig": {
                 "maxOutputTokens": output_cap,
                 "temperature": spec.temperature,
@@ -108,6 +109,7 @@ struct ContentDecoder {
     parts: Vec<Value>,
     usage: Value,
     finish_reason: Option<String>,
+    continuation: Option<String>,
 }
 
 /// Text with no signature. Only such parts may be joined or dropped: a signature stays on the part it came with.
@@ -120,6 +122,9 @@ impl Decoder for ContentDecoder {
     fn event(&mut self, mut event: Value) {
         if event["usageMetadata"]["promptTokenCount"].is_number() {
             self.usage = take(&mut event, "/usageMetadata");
+        }
+        if let Some(token) = event["candidates"][0]["continuationToken"].as_str() {
+            self.continuation = Some(token.to_owned());
         }
         let reason = event["candidates"][0]["finishReason"].as_str();
         if let Some(reason) = reason.or(event["promptFeedback"]["blockReason"].as_str().map(|_| "SAFETY")) {
@@ -144,6 +149,10 @@ impl Decoder for ContentDecoder {
         }
     }
 
+    fn go_on_from(&mut self, paused: &Reply) {
+        self.parts = serde_json::from_str(&paused.raw).unwrap_or_default();
+    }
+
     fn bill(&self) -> Option<Bill> {
         let field = |name| count(&self.usage[name]);
         let prompt = field("promptTokenCount").saturating_add(field("toolUsePromptTokenCount"));
@@ -153,14 +162,19 @@ impl Decoder for ContentDecoder {
     }
 
     fn finish(&mut self, position: usize) -> Option<Reply> {
-        let stop = match self.finish_reason.as_deref()? {
-            "MAX_TOKENS" => Stop::Length,
+        let reason = self.finish_reason.take()?;
+        let stop = match reason.as_str() {
+            "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
             "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "MODEL_ARMOR" => Stop::Refusal,
+            "LANGUAGE" | "ESCALATION" | "PUP_LIMITED_DISABLED" => Stop::Refusal,
             // The server kept the call to itself, so there is nothing to answer: only another try helps.
-            "MALFORMED_FUNCTION_CALL" if self.parts.is_empty() => return None,
+            "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" if self.parts.is_empty() => {
+                return None;
+            }
             _ => Stop::Complete,
         };
-        let mut reply = Reply { stop, ..Reply::default() };
+        let continuation = self.continuation.take().filter(|_| reason == "CONTINUATION");
+        let mut reply = Reply { stop, continuation, refusal: reason, ..Reply::default() };
         for part in &mut self.parts {
             if let Some(call) = part.get_mut("functionCall").filter(|call| call.is_object()) {
                 reply.add_call(position, &call["id"], &call["name"], &call["args"]);

@@ -70,6 +70,15 @@ impl History {
         }
     }
 
+    /// The history after `change`, which costs a parse of all of it.
+    pub(super) fn rewritten(self, change: impl FnOnce(&mut Vec<Value>)) -> History {
+        let Ok(mut elements) = serde_json::from_slice(&[b"[", &self.elements[..], b"]"].concat()) else { return self };
+        change(&mut elements);
+        let mut history = History::new(self.field);
+        elements.iter().for_each(|element| history.push(element));
+        history
+    }
+
     pub fn bytes(&self) -> usize {
         self.elements.len()
     }

@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod gemini;
 mod history;
+mod reshape;
 mod responses;
 mod schema;
 
@@ -13,6 +14,7 @@ pub(crate) use anthropic::Anthropic;
 pub(crate) use chat::Chat;
 pub(crate) use gemini::Gemini;
 pub(crate) use history::History;
+pub(crate) use reshape::Reshape;
 pub(crate) use responses::Responses;
 
 use crate::catalog::Reasoning;
@@ -45,6 +47,11 @@ pub(crate) trait Dialect: Sync {
         false
     }
 
+    /// Whether [`Call::reshapes`] are applied.
+    fn reshapes(&self) -> bool {
+        false
+    }
+
     fn needs_cap(&self) -> bool {
         false
     }
@@ -66,6 +73,16 @@ pub(crate) struct Call<'a> {
     pub hour_cache: bool,
     /// False once the server has rejected its own blocks; turns are then sent as any other model's would be.
     pub replay_raw: bool,
+    pub reshapes: &'a [Reshape],
+    /// The server's token for going on with a reply that it paused.
+    pub continuation: Option<&'a str>,
+}
+
+impl Call<'_> {
+    /// The effort to ask for. A model that would otherwise not reason is asked for a middling one.
+    fn effort(&self) -> Option<&str> {
+        self.spec.effort.as_deref().or((self.reasoning == Some(Reasoning::OnRequest)).then_some("medium"))
+    }
 }
 
 /// Builds a reply from a stream's events, or from one whole body.
@@ -82,6 +99,9 @@ pub(crate) trait Decoder {
 
     /// The server marked the end with `[DONE]`.
     fn done(&mut self) {}
+
+    /// Starts from the part of the reply that came before the server paused it.
+    fn go_on_from(&mut self, _paused: &Reply) {}
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -115,6 +135,10 @@ pub(crate) struct Reply {
     pub reasoning: String,
     pub calls: Vec<ToolCall>,
     pub stop: Stop,
+    /// The server paused the reply, and goes on with it when it is sent this.
+    pub continuation: Option<String>,
+    /// The provider's reason for a refusal, if it gave one.
+    pub refusal: String,
 }
 
 /// The start of the id of a call that came without one.
@@ -129,13 +153,17 @@ impl Reply {
     }
 
     /// Adds a call, and returns the id that its result will carry: a new one if `id` is missing or taken.
-    fn add_call(&mut self, position: usize, id: &Value, name: &Value, arguments: &Value) -> String {
+    pub fn add_call(&mut self, position: usize, id: &Value, name: &Value, arguments: &Value) -> String {
         let id = match text(id) {
             id if !id.is_empty() && self.calls.iter().all(|call| call.id != id) => id.to_owned(),
             _ => format!("{INVENTED_ID}{position}_{}", self.calls.len()),
         };
         let arguments = match arguments {
-            Value::String(sent) if !sent.trim().is_empty() => sent.clone(),
+            // Some servers encode the text twice.
+            Value::String(sent) if !sent.trim().is_empty() => serde_json::from_str(sent)
+                .ok()
+                .filter(|inner: &String| inner.starts_with('{'))
+                .unwrap_or_else(|| sent.clone()),
             Value::String(_) | Value::Null => "{}".to_owned(),
             parsed => parsed.to_string(),
         };

@@ -39,7 +39,7 @@ impl Dialect for Responses {
             "store": false,
             "max_output_tokens": output_cap.map(|cap| cap.max(LEAST_OUTPUT_CAP)),
             "temperature": spec.temperature,
-            "reasoning": reasons.then(|| json!({"effort": spec.effort, "summary": "auto"})),
+            "reasoning": reasons.then(|| json!({"effort": call.effort(), "summary": "auto"})),
             "include": reasons.then_some(["reasoning.encrypted_content"]),
             "prompt_cache_key": Some(request.cache_key).filter(|key| !key.is_empty()),
             "text": {"format": format},
@@ -168,7 +168,7 @@ fn read_item(item: &mut Value, position: usize, reply: &mut Reply) {
             for part in items(&item["content"]) {
                 reply.text.extend([text(&part["text"]), text(&part["refusal"])]);
                 if part["type"] == "refusal" {
-                    reply.stop = Stop::Refusal;
+                    (reply.stop, reply.refusal) = (Stop::Refusal, text(&part["refusal"]).to_owned());
                 }
             }
         }

@@ -53,6 +53,31 @@ const NO_TOOLS: &[&str] = &[
     "unsupported param: tools",
     "argument supplied: tools",
 ];
+/// Together with one of [`TOO_LARGE`], in an error that nothing else explains, these mean a full context.
+const INPUT: &[&str] = &["input", "prompt", "context", "token", "conversation", "request body", "payload"];
+const TOO_LARGE: &[&str] = &["length", "too long", "too large", "too many", "exceed", "longer than", "overflow"];
+/// One prompt or reply was declined on grounds of policy.
+const DECLINED: &[&str] = &[
+    "_policy",
+    "content policy",
+    "management policy",
+    "usage polic",
+    "policy violation",
+    "content_filter",
+    "content filter",
+    "flagged",
+    "moderation",
+    "guardrail",
+    "safety",
+    "inappropriate",
+];
+/// With one of [`MODELS_OUTPUT`], the server could not make sense of what its own model wrote.
+const UNPARSABLE: &[&str] =
+    &["parse", "parsing", "_failed", "failed_", "failed to call", "validation failed", "malformed"];
+const MODELS_OUTPUT: &[&str] =
+    &["tool call", "tool_call", "tool_use", "function", "generat", "output", "json_validate"];
+/// A 403 with none of these is about one request, as a firewall's or a moderator's is.
+const ABOUT_ACCESS: &[&str] = &["key", "token", "authoriz", "authent", "credential", "permission", "access to"];
 const BAD_KEY: &[&str] = &["authentication_error", "invalid_api_key", "api key not valid", "permission_error"];
 const BUSY: &[&str] = &["overloaded", "rate_limit", "rate limit", "slow_down", "resource_exhausted"];
 const LONGEST_MESSAGE: usize = 600;
@@ -71,6 +96,10 @@ pub(super) enum Cause {
     QuotaSpent,
     BadKey,
     NotFound,
+    /// The server could not parse its own model's reply. Another draw may do better.
+    Unparsable,
+    /// Declined on grounds of policy.
+    Refused,
     /// The server objects to the request.
     Rejected,
 }
@@ -96,6 +125,8 @@ impl Failure {
         failure.message = format!("HTTP {status}: {}", failure.message);
         failure.retry_after = retry_after(headers).or(failure.retry_after);
         match (headers.get("x-should-retry").map(|value| value.as_bytes()), failure.cause) {
+            // Credit that is only held by requests in flight comes back.
+            (_, Cause::QuotaSpent) if status == 402 && failure.retry_after.is_some() => failure.cause = Cause::Busy,
             (Some(b"true"), Cause::Rejected) => failure.cause = Cause::Server,
             (Some(b"false"), Cause::Server | Cause::Busy) => failure.cause = Cause::Rejected,
             _ => {}
@@ -129,6 +160,11 @@ impl Failure {
         Failure { cause: cause(status, &clues), message: one_line(&said), clues, retry_after }
     }
 
+    /// Whether the words speak of too large an input, in none of the known phrases.
+    pub fn hints_at_size(&self) -> bool {
+        self.mentions(INPUT) && self.mentions(TOO_LARGE)
+    }
+
     pub fn mentions(&self, phrases: &[&str]) -> bool {
         mentions(&self.clues, phrases)
     }
@@ -140,6 +176,10 @@ fn mentions(clues: &str, phrases: &[&str]) -> bool {
 
 fn error_in(value: &Value) -> Option<&Value> {
     let places = [&value["error"], &value["response"]["error"], &value["choices"][0]["error"]];
+    // MiniMax reports success in the same place, with the code 0.
+    if value["base_resp"]["status_code"].as_u64().is_some_and(|code| code != 0) {
+        return Some(&value["base_resp"]["status_msg"]);
+    }
     let says_something = |error: &&Value| match error {
         Value::Object(fields) => !fields.is_empty(),
         _ => error.as_str().is_some_and(|text| !text.is_empty()),
@@ -150,13 +190,24 @@ fn error_in(value: &Value) -> Option<&Value> {
 
 fn cause(status: Option<u16>, clues: &str) -> Cause {
     match status {
+        Some(402) if mentions(clues, &["in-flight", "in_flight", "in flight"]) => Cause::Busy,
         _ if mentions(clues, QUOTA_SPENT) => Cause::QuotaSpent,
         // One request above a limit on tokens a minute never passes, however long it waits.
         Some(429) if clues.starts_with("request too large") => Cause::ContextFull,
         Some(429 | 503 | 529) => Cause::Busy,
         _ if mentions(clues, CONTEXT_FULL) => Cause::ContextFull,
         _ if mentions(clues, NO_TOOLS) => Cause::NoTools,
+        None | Some(400 | 403 | 422 | 451) if mentions(clues, DECLINED) => Cause::Refused,
+        // An error that points into the request is not about the reply.
+        _ if mentions(clues, UNPARSABLE) && mentions(clues, MODELS_OUTPUT) && !clues.contains("messages") => {
+            Cause::Unparsable
+        }
+        // A chat template's complaint comes with whatever status the server gives to an exception.
+        Some(404 | 500) if mentions(clues, &["must alternate", "role not supported", "tool call id"]) => {
+            Cause::Rejected
+        }
         _ if mentions(clues, BAD_KEY) => Cause::BadKey,
+        Some(403) if !mentions(clues, ABOUT_ACCESS) => Cause::Refused,
         Some(401 | 403) => Cause::BadKey,
         Some(402) => Cause::QuotaSpent,
         Some(404 | 405) => Cause::NotFound,

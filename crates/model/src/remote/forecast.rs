@@ -12,7 +12,7 @@ const HIDDEN_PROMPT_TOKENS: u64 = 600;
 /// For the marks around one message or result.
 const FRAMING_TOKENS: u64 = 100;
 const LEAST_USEFUL_OUTPUT: u64 = 256;
-const USUAL_BYTES_PER_TOKEN: u64 = 4;
+pub(super) const USUAL_BYTES_PER_TOKEN: u64 = 4;
 
 /// What a server's bills have shown so far.
 #[derive(Debug, Default)]

@@ -25,7 +25,6 @@ const LARGEST_ERROR: u64 = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) struct Transport {
-    headers: HeaderMap,
     tuning: Tuning,
     /// Made on first use: it starts a thread, and for https reads the system's certificates.
     client: OnceLock<reqwest::Result<Client>>,
@@ -47,9 +46,8 @@ pub(super) struct Receiver<'a> {
 }
 
 impl Transport {
-    pub fn new(headers: HeaderMap, tuning: Tuning) -> Transport {
+    pub fn new(tuning: Tuning) -> Transport {
         Transport {
-            headers,
             tuning,
             client: OnceLock::new(),
             is_llama_cpp: AtomicBool::new(false),
@@ -57,11 +55,17 @@ impl Transport {
         }
     }
 
-    pub fn exchange(&self, url: &Url, body: Vec<u8>, receiver: &mut Receiver) -> Result<(), Failure> {
+    pub fn exchange(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        body: Vec<u8>,
+        receiver: &mut Receiver,
+    ) -> Result<(), Failure> {
         let client = self.client.get_or_init(|| self.client_for(url)).as_ref();
         let client = client.map_err(|error| Failure::new(Cause::Unreachable, root_cause(error)))?;
         let started = Instant::now();
-        let response = client.post(url.clone()).body(body).send().map_err(|error| match error {
+        let response = client.post(url.clone()).headers(headers).body(body).send().map_err(|error| match error {
             _ if error.is_connect() => Failure::new(Cause::Unreachable, root_cause(&error)),
             _ if error.is_timeout() => {
                 // A server that does not stream may be working on it still, and bill it.
@@ -71,7 +75,7 @@ impl Transport {
             _ => Failure::new(Cause::Server, root_cause(&error)),
         })?;
         if !response.status().is_success() {
-            return Err(refusal(response));
+            return Err(failure_of(response));
         }
         self.is_llama_cpp.store(response.headers().get("server").is_some_and(|name| name == "llama.cpp"), Relaxed);
         receiver.events = Some(0);
@@ -80,12 +84,12 @@ impl Transport {
     }
 
     /// llama.cpp leaves tools out, without an error, if the model's template lacks them. It does say so when asked.
-    pub fn drops_tools(&self, url: &Url, model: &str) -> bool {
+    pub fn drops_tools(&self, url: &Url, headers: HeaderMap, model: &str) -> bool {
         let ask = || {
             let mut properties = url.clone();
             properties.set_path(&format!("{}/props", url.path().rsplit_once("/v1/").unwrap_or_default().0));
             let client = self.client.get()?.as_ref().ok()?;
-            let response = client.get(properties).query(&[("model", model)]).send().ok()?;
+            let response = client.get(properties).headers(headers).query(&[("model", model)]).send().ok()?;
             let properties: Value =
                 serde_json::from_reader(BufReader::new(response.take(LARGEST_REPLY.get() as u64))).ok()?;
             properties["chat_template_caps"]["supports_tools"].as_bool()
@@ -96,7 +100,7 @@ impl Transport {
     fn client_for(&self, url: &Url) -> reqwest::Result<Client> {
         // The blocking client applies the timeout to each read.
         let builder = offshoot_net::client_for(url).timeout(self.tuning.idle.min(self.tuning.deadline));
-        builder.default_headers(self.headers.clone()).connect_timeout(CONNECT_TIMEOUT).build()
+        builder.connect_timeout(CONNECT_TIMEOUT).build()
     }
 
     fn receive(&self, mut body: BufReader<Response>, started: Instant, receiver: &mut Receiver) -> Result<(), Failure> {
@@ -230,7 +234,7 @@ fn parse(json: &[u8]) -> Result<Value, Failure> {
         .map_err(|error| broken(format!("the reply is not valid JSON: {error}")))
 }
 
-fn refusal(response: Response) -> Failure {
+fn failure_of(response: Response) -> Failure {
     let (status, headers) = (response.status(), response.headers().clone());
     if status.is_redirection() {
         let message =

@@ -2,12 +2,15 @@
 
 mod advice;
 mod cache;
+mod context;
+mod credentials;
 mod failure;
 mod forecast;
 mod http;
 mod pace;
 mod quirks;
 mod session;
+mod text_calls;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -15,7 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use reqwest::Url;
 
-use crate::catalog::{self, Entry};
+use crate::catalog::{Catalog, Listing, Reasoning};
 use crate::price::Tariff;
 use crate::provider::{self, Provider};
 use crate::tuning::{CacheLifetime, Tuning};
@@ -30,7 +33,8 @@ pub(crate) struct Remote {
     provider: &'static Provider,
     /// The provider's name for the model.
     model: String,
-    listed: Option<Entry>,
+    listed: Option<Listing>,
+    context: context::Context,
     tariff: Option<Tariff>,
     tuning: Tuning,
     /// Servers quote keys back in their errors, and whatever they say may be stored.
@@ -38,6 +42,7 @@ pub(crate) struct Remote {
     /// What the user's address may mean. `url_index` moves on when one is not found.
     urls: Vec<Url>,
     url_index: AtomicUsize,
+    credentials: credentials::Credentials,
     transport: http::Transport,
     pace: Arc<pace::Pace>,
     /// `None` if cached tokens are no cheaper.
@@ -54,10 +59,11 @@ impl Remote {
     pub fn new(spec: &ModelSpec, environment: Environment) -> Result<Remote, ModelError> {
         let (provider, model) = provider::split(&spec.name)?;
         let urls = provider.urls(model, spec.base_url.as_deref(), environment)?;
-        let headers = provider.headers(spec.base_url.is_some(), environment)?;
+        let credentials = credentials::Credentials::new(provider, spec.base_url.as_deref(), environment)?;
         let tuning = Tuning::read(environment)?;
-        let listed = provider.catalog_name(model).map(|name| catalog::find(&name)).transpose()?.flatten();
-        let tariff = match (spec.price, listed) {
+        let catalog = Catalog::current()?;
+        let listed = provider.catalog_name(model).and_then(|name| catalog.find(&name));
+        let tariff = match (spec.price, listed.as_ref().and_then(Listing::price_today)) {
             (Some(price), _) => Some((price, None)),
             (None, Some(entry)) => Some((entry.price, entry.long_prompt)),
             (None, None) => provider.is_free(model, &urls[0]).then_some((Price::FREE, None)),
@@ -70,6 +76,7 @@ impl Remote {
             spec: spec.clone(),
             provider,
             model: model.to_owned(),
+            context: context::Context::new(tuning.context_tokens.or(listed.as_ref().map(|listed| listed.context))),
             listed,
             tariff,
             tuning,
@@ -77,7 +84,8 @@ impl Remote {
             pace: pace::Pace::shared(format!("{} {model}", urls[0])),
             urls,
             url_index: AtomicUsize::new(0),
-            transport: http::Transport::new(headers, tuning),
+            credentials,
+            transport: http::Transport::new(tuning),
             ledger: caches.then(|| cache::Ledger::new(lifetime)),
             quirks: Mutex::default(),
             forecast: Mutex::default(),
@@ -90,6 +98,18 @@ impl Remote {
 
     pub fn price(&self) -> Option<Price> {
         self.tariff.map(|tariff| tariff.price())
+    }
+
+    pub fn reasons(&self) -> bool {
+        match self.spec.effort.as_deref() {
+            Some(effort) => effort != "none",
+            // A gateway may serve Claude under any prefix.
+            None => self.listed.as_ref().map_or(self.model.contains("claude"), |it| it.reasoning != Reasoning::None),
+        }
+    }
+
+    fn mask(&self, text: String) -> String {
+        self.credentials.mask(self.secrets.mask(text))
     }
 
     pub fn supports_tools(&self) -> bool {
@@ -108,7 +128,8 @@ impl Remote {
     }
 
     fn usual_output_cap(&self) -> u32 {
-        let by_model = self.listed.map_or(UNKNOWN_MODEL_CAP, |entry| entry.max_output.unwrap_or(KNOWN_MODEL_CAP));
+        let by_model =
+            self.listed.as_ref().map_or(UNKNOWN_MODEL_CAP, |it| it.max_output.unwrap_or(u32::MAX).min(KNOWN_MODEL_CAP));
         self.spec.max_output_tokens.unwrap_or(by_model)
     }
 }

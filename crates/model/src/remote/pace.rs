@@ -63,7 +63,7 @@ impl Backoff {
             Cause::Busy => usize::MAX,
             Cause::Unreachable if !has_answered => 3,
             Cause::Server | Cause::Unreachable => 10,
-            Cause::Broken => 6,
+            Cause::Broken | Cause::Unparsable => 6,
             _ => 1,
         };
         let tries = self.causes.iter().filter(|cause| **cause == failure.cause).count();

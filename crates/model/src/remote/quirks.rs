@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::failure::Failure;
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, Reshape};
+use crate::{Message, Request};
 
 const LEAST_OUTPUT_CAP: u32 = 1024;
 /// Sub-objects that only group parameters, as opposed to schemas, where nulls and empty objects have a meaning.
@@ -17,6 +18,7 @@ pub(super) struct Quirks {
     /// How many of the dialect's names for the output cap were refused.
     refused_cap_names: usize,
     pub largest_cap: Option<u32>,
+    pub reshapes: Vec<Reshape>,
 }
 
 impl Quirks {
@@ -44,6 +46,18 @@ impl Quirks {
             parameters[&other_name[1..]] = cap;
         }
         drop_unset(parameters);
+    }
+
+    /// As [`Quirks::learn`], for an objection to the history.
+    pub fn learn_shape(&mut self, request: &Request, failure: &Failure) -> Option<String> {
+        let turns = request.messages.iter().filter_map(|message| match message {
+            Message::Assistant(turn) => Some(turn.raw.as_str()),
+            _ => None,
+        });
+        let mut changes = Reshape::called_for(turns, |word| names(failure, word)).into_iter();
+        let change = changes.find(|change| !self.reshapes.contains(change))?;
+        self.reshapes.push(change.clone());
+        Some(change.describe())
     }
 
     /// Learns from the refusal of a request made with `self`, and says what will change. `None` if nothing can.

@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::Remote;
 use super::cache::{self, Prefix};
 use super::failure::{Cause, Failure};
-use super::forecast;
 use super::http::Receiver;
 use super::pace::Backoff;
 use super::quirks::{self, Quirks};
+use super::{forecast, text_calls};
 use crate::budget::Reservation;
 use crate::dialect::{Bill, Call, Reply};
-use crate::{Message, Meter, ModelError, Request, Turn, Usage};
+use crate::{Message, Meter, ModelError, Request, Stop, Turn, Usage};
 
 /// How providers reject reasoning that came from another account, model version or prefix.
 const STALE_REASONING: &[&str] =
@@ -22,6 +22,9 @@ const STALE_REASONING: &[&str] =
 
 /// How servers say that the prompt would fit beside a smaller output cap.
 const CAP_FILLS_CONTEXT: &[&str] = &["max_tokens", "max_new_tokens", "in the completion", "output tokens"];
+
+/// A reply that is paused more often than this is taken as cut off.
+const MOST_CONTINUATIONS: usize = 8;
 
 pub(super) struct Session<'a> {
     remote: &'a Remote,
@@ -35,6 +38,11 @@ pub(super) struct Session<'a> {
     /// What was known before this call began to change parameters.
     quirks_before: Option<Quirks>,
     billed: Usage,
+    /// How many replies were lost. The same seed would lose the next in the same way.
+    redraws: u64,
+    has_renewed_key: bool,
+    /// The reply so far, each time that the server paused it.
+    paused: Vec<Reply>,
 }
 
 /// A try that failed, with what it was made from.
@@ -44,6 +52,7 @@ struct Miss {
     quirks: Quirks,
     output_cap: Option<u32>,
     url_index: usize,
+    body_bytes: u64,
 }
 
 /// The size of a try, for its bill.
@@ -67,27 +76,63 @@ impl<'a> Session<'a> {
             largest_cap: None,
             quirks_before: None,
             billed: Usage::default(),
+            redraws: 0,
+            has_renewed_key: false,
+            paused: Vec::new(),
         }
     }
 
     pub fn run(mut self) -> Result<Turn, ModelError> {
+        if self.remote.context.is_outgrown_by(self.request) {
+            return Err(self.give_up(Cause::ContextFull, "the conversation leaves no room for a reply"));
+        }
         loop {
             match self.try_once()? {
-                Ok(reply) if reply.calls.is_empty() && self.tools_were_dropped() => {
-                    let failure = Failure::new(Cause::NoTools, "the model's chat template has no place for tools");
-                    return Err(self.remote.give_up(&failure, 1, self.remote.url_index.load(Relaxed)));
+                Ok(reply) if reply.continuation.is_some() && self.paused.len() < MOST_CONTINUATIONS => {
+                    self.paused.push(reply)
                 }
-                Ok(reply) => return Ok(self.turn(reply)),
+                Ok(reply) => return self.accept(reply),
                 Err(miss) if self.adapt(&miss) => {}
-                Err(miss) => self.back_off(&miss)?,
+                Err(mut miss) => {
+                    let is_too_large =
+                        miss.failure.hints_at_size() || self.remote.context.may_be_passed_by(miss.body_bytes);
+                    if miss.failure.cause == Cause::Rejected && is_too_large {
+                        self.notice(&format!("taking this for a full context: {}", miss.failure.message));
+                        miss.failure.cause = Cause::ContextFull;
+                    }
+                    self.back_off(&miss)?;
+                }
             }
         }
     }
 
-    fn tools_were_dropped(&self) -> bool {
+    fn accept(&self, mut reply: Reply) -> Result<Turn, ModelError> {
         let Session { remote, request, .. } = self;
-        !request.tools.is_empty()
-            && remote.transport.drops_tools(&remote.urls[remote.url_index.load(Relaxed)], &remote.model)
+        if reply.stop == Stop::Refusal {
+            let reason = Some(reply.refusal.trim()).filter(|reason| !reason.is_empty());
+            return Err(self.give_up(Cause::Refused, reason.unwrap_or("it gave no reason")));
+        }
+        if reply.calls.is_empty() && !request.tools.is_empty() {
+            let url = &remote.urls[remote.url_index.load(Relaxed)];
+            // A server that misses the end of the reasoning leaves the call there, and the text blank.
+            let last_words = if reply.text.trim().is_empty() { &mut reply.reasoning } else { &mut reply.text };
+            if let Some((start, calls)) = text_calls::find(last_words, request).filter(|_| reply.stop == Stop::Complete)
+            {
+                last_words.truncate(start);
+                // With no blocks of its own, the turn is sent back with these as proper calls.
+                reply.raw.clear();
+                for (name, arguments) in calls {
+                    reply.add_call(request.messages.len(), &Value::Null, &name.into(), &arguments);
+                }
+            } else if remote.transport.drops_tools(url, remote.credentials.headers()?, &remote.model) {
+                return Err(self.give_up(Cause::NoTools, "the model's chat template has no place for tools"));
+            }
+        }
+        Ok(self.turn(reply))
+    }
+
+    fn give_up(&self, cause: Cause, message: &str) -> ModelError {
+        self.remote.give_up(&Failure::new(cause, message), 1, self.remote.url_index.load(Relaxed))
     }
 
     fn try_once(&mut self) -> Result<Result<Reply, Miss>, ModelError> {
@@ -103,13 +148,19 @@ impl<'a> Session<'a> {
         let messages: Vec<Message> =
             request.messages.iter().copied().chain(schema_note.as_deref().map(Message::User)).collect();
         let call = Call {
-            request: &Request { messages: &messages, ..*request },
+            request: &Request {
+                messages: &messages,
+                seed: request.seed.map(|seed| redrawn(seed, self.redraws)),
+                ..*request
+            },
             spec: &remote.spec,
             model: &remote.model,
-            reasoning: remote.listed.map(|entry| entry.reasoning),
+            reasoning: remote.listed.as_ref().map(|entry| entry.reasoning),
             markers: plan.as_ref().map_or(&[], |plan| &plan.markers),
             hour_cache: plan.as_ref().is_some_and(|plan| plan.hour),
             replay_raw: self.replay_raw,
+            reshapes: &quirks.reshapes,
+            continuation: self.paused.last().and_then(|reply| reply.continuation.as_deref()),
         };
         let history = dialect.history(&call);
         let (extent, reservation) = self.reserve(&call, history.bytes(), &quirks)?;
@@ -122,7 +173,9 @@ impl<'a> Session<'a> {
         let url_index = remote.url_index.load(Relaxed);
         let on_data = || plan.iter().for_each(|plan| plan.begun(Instant::now()));
         let mut receiver = Receiver::new(dialect.decoder(), &on_data);
-        let ending = remote.transport.exchange(&remote.urls[url_index], history.into_body(&parameters), &mut receiver);
+        self.paused.last().inspect(|paused| receiver.decoder.go_on_from(paused));
+        let (url, headers) = (&remote.urls[url_index], remote.credentials.headers()?);
+        let ending = remote.transport.exchange(url, headers, history.into_body(&parameters), &mut receiver);
         let bill = receiver.decoder.bill();
         let outcome = ending.and_then(|()| {
             let reply = receiver.decoder.finish(request.messages.len());
@@ -132,11 +185,23 @@ impl<'a> Session<'a> {
             remote.has_answered.store(true, Relaxed);
             self.settle(bill, outcome.as_ref().ok(), events, &extent);
         }
-        let outcome = outcome.map_err(|failure| match failure.cause {
-            Cause::NoTools if request.tools.is_empty() => Failure { cause: Cause::Rejected, ..failure },
-            _ => failure,
-        });
-        Ok(outcome.map_err(|failure| Miss { failure, parameters, quirks, output_cap, url_index }))
+        // Only a conversation can be shortened. The start of an answer to a lone question is still worth having.
+        let has_turns = request.messages.iter().any(|message| matches!(message, Message::Assistant(_)));
+        let has_filled_context = has_turns && bill.is_some_and(|bill| remote.context.cut_off(&bill.usage, output_cap));
+        let failure = match outcome {
+            Ok(reply) if reply.stop == Stop::Length && reply.continuation.is_none() && has_filled_context => {
+                Failure::new(Cause::ContextFull, "the reply ran into the end of the context")
+            }
+            Ok(reply) => {
+                remote.context.note_answered(extent.body_bytes);
+                return Ok(Ok(reply));
+            }
+            Err(failure) if failure.cause == Cause::NoTools && request.tools.is_empty() => {
+                Failure { cause: Cause::Rejected, ..failure }
+            }
+            Err(failure) => failure,
+        };
+        Ok(Err(Miss { failure, parameters, quirks, output_cap, url_index, body_bytes: extent.body_bytes }))
     }
 
     /// Sets aside the try's worst case, if there is a limit to keep.
@@ -237,6 +302,7 @@ impl<'a> Session<'a> {
                 true
             }
             Cause::Rejected => self.learn_quirk(miss),
+            Cause::BadKey => !std::mem::replace(&mut self.has_renewed_key, true) && remote.credentials.expire(),
             Cause::ContextFull if failure.mentions(CAP_FILLS_CONTEXT) => {
                 self.largest_cap = miss.output_cap.and_then(quirks::smaller_cap);
                 self.largest_cap.is_some()
@@ -252,7 +318,9 @@ impl<'a> Session<'a> {
             return true;
         }
         let before = self.quirks_before.get_or_insert_with(|| quirks.clone());
-        let change = quirks.learn(self.remote.provider.dialect, &miss.parameters, &miss.failure);
+        let dialect = self.remote.provider.dialect;
+        let change = quirks.learn(dialect, &miss.parameters, &miss.failure);
+        let change = change.or_else(|| dialect.reshapes().then(|| quirks.learn_shape(self.request, &miss.failure))?);
         if change.is_none() {
             // Nothing helped, so the error may only have used a parameter's name as a word.
             quirks.clone_from(before);
@@ -265,6 +333,7 @@ impl<'a> Session<'a> {
         let (remote, failure) = (self.remote, &miss.failure);
         let wait = self.backoff.next(failure, remote.tuning.patience, remote.has_answered.load(Relaxed));
         let wait = wait.ok_or_else(|| remote.give_up(failure, self.backoff.failures(), miss.url_index))?;
+        self.redraws += u64::from(matches!(failure.cause, Cause::Unparsable | Cause::Server | Cause::Broken));
         if let Some(shared) = failure.retry_after {
             remote.pace.pause(shared);
         }
@@ -274,17 +343,22 @@ impl<'a> Session<'a> {
     }
 
     fn notice(&self, text: &str) {
-        (self.meter.on_notice)(&self.remote.secrets.mask(format!("{}: {text}", self.remote.spec.name)));
+        (self.meter.on_notice)(&self.remote.mask(format!("{}: {text}", self.remote.spec.name)));
     }
 
     fn turn(&self, reply: Reply) -> Turn {
-        let Reply { raw, text, reasoning, mut calls, stop } = reply;
-        let [raw, text, reasoning] = [raw, text, reasoning].map(|part| self.remote.secrets.mask(part));
+        let Reply { raw, text, reasoning, mut calls, stop, .. } = reply;
+        let [raw, text, reasoning] = [raw, text, reasoning].map(|part| self.remote.mask(part));
         for call in &mut calls {
             for part in [&mut call.id, &mut call.name, &mut call.arguments] {
-                *part = self.remote.secrets.mask(std::mem::take(part));
+                *part = self.remote.mask(std::mem::take(part));
             }
         }
         Turn { model: self.remote.spec.name.clone(), raw, text, reasoning, calls, stop, usage: self.billed }
     }
+}
+
+/// A seed for each redraw that is far from any other request's.
+fn redrawn(seed: u64, redraws: u64) -> u64 {
+    seed.wrapping_add(redraws.wrapping_mul(0x9e37_79b9))
 }

@@ -72,12 +72,12 @@ fn requests_keep_to_the_rate_limit_across_models() {
 
 #[test]
 fn lasting_faults_are_named_and_not_retried() {
-    use ErrorKind::{ContextFull, NoToolSupport, Provider, Rejected};
+    use ErrorKind::{ContextFull, NoToolSupport, Provider, Refused};
     let said = |message: &str| json!({"error": {"message": message}});
     for (status, body, kind) in [
         (401, said("Incorrect API key"), Provider),
         (404, said("Not found"), Provider),
-        (400, said("The prompt was flagged"), Rejected),
+        (400, said("The prompt was flagged"), Refused),
         (429, json!({"error": {"message": "Check your plan", "code": "insufficient_quota"}}), Provider),
         (400, said("Your credit balance is too low"), Provider),
         (400, said("prompt is too long: 210000 tokens > 200000 maximum"), ContextFull),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{Client, priced, spec};
 
-fn streaming(deltas: Vec<Value>) -> Server {
+pub fn streaming(deltas: Vec<Value>) -> Server {
     let event =
         |stream: HttpReply, delta| stream.body(format!("data:{}\r\n\r\n", json!({"choices": [{"delta": delta}]})));
     let stream = deltas.into_iter().fold(HttpReply::new(200), event).body("data: [DONE]");

@@ -3,11 +3,16 @@
 
 mod budget;
 mod caching;
+mod context;
 mod dialects;
 mod faults;
 mod framing;
+mod gateways;
 mod keys;
 mod loose_servers;
+mod open_weights;
+mod refusals;
+mod reported;
 
 use offshoot_model::{
     Budget, Message, Meter, Model, ModelError, ModelSpec, Purse, Request, ToolResult, ToolSpec, Turn, Usage,
