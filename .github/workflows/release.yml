@@ -18,6 +18,8 @@ jobs:
       - uses: actions/checkout@v4
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Bring the catalogue of models up to date
+        run: bash .ci/catalog.sh
       - name: Build the static binary
         run: |
           binary=$(bash .ci/build-static.sh)

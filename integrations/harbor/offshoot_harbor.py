@@ -16,13 +16,17 @@ from pydantic import Field, FilePath
 INSTALLED = "/installed-agent"
 PROVIDER_VARIABLES = (
     "ANTHROPIC_API_KEY",
+    "ANTHROPIC_BASE_URL",
     "AZURE_OPENAI_API_KEY",
     "AZURE_OPENAI_ENDPOINT",
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
+    "GOOGLE_GEMINI_BASE_URL",
     "OFFSHOOT_API_KEY",
     "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
     "OPENROUTER_API_KEY",
+    "OPENROUTER_BASE_URL",
 )
 
 # Arguments: the directory for logs, then the flags of `solve`.
@@ -32,7 +36,11 @@ shift
 
 # The task's own variables reach its commands; keys do not.
 for name in $(compgen -e); do
-    case $name in *_API_KEY | OFFSHOOT_* | _ | PWD | OLDPWD | SHLVL | PS1 | TERM) ;; *) set -- "$@" --env "$name" ;; esac
+    case $name in
+        *_API_KEY | *_CUSTOM_HEADERS | ANTHROPIC_* | AWS_BEARER_* | CLOUDSDK_AUTH_* | OFFSHOOT_*) ;;
+        _ | PWD | OLDPWD | SHLVL | PS1 | TERM) ;;
+        *) set -- "$@" --env "$name" ;;
+    esac
 done
 
 export OFFSHOOT_HOME=/tmp/offshoot-state

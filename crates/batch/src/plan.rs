@@ -24,6 +24,8 @@ pub struct Batch {
     pub workers: usize,
     /// The most that all tasks together may cost, in dollars.
     pub total_budget: Option<f64>,
+    /// Whether the template's budget replaces that of a task which has begun.
+    pub replaces_budgets: bool,
     /// Whether an image that the batch pulled is removed after its last task.
     pub remove_images: bool,
 }

@@ -75,7 +75,10 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
             let adjust = |old: &mut Settings| {
                 (old.coders, old.role_models) = (settings.coders, settings.role_models);
                 old.mcp_servers = settings.mcp_servers;
-                (old.budget_usd, old.jobs) = (settings.budget_usd, settings.jobs);
+                old.jobs = settings.jobs;
+                if batch.replaces_budgets {
+                    (old.budget_usd, old.budget_tokens) = (settings.budget_usd, settings.budget_tokens);
+                }
                 (old.sandbox.limits, old.sandbox.hidden) = (settings.sandbox.limits, settings.sandbox.hidden);
             };
             return Run::reopen(&store, &stored, adjust, observer);

@@ -71,7 +71,7 @@ fn print_resume_hint(command: Option<&str>) {
 
 /// Makes Ctrl-C end the process at once. That is safe, since a run must survive being killed at any moment anyway.
 pub fn stop_on_interrupt() -> io::Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)))?;
     thread::spawn(move || {
         signals.forever().next();
         let resume_hint = RESUME_HINT.lock();
@@ -82,6 +82,16 @@ pub fn stop_on_interrupt() -> io::Result<()> {
         process::exit(Status::Interrupted as i32);
     });
     Ok(())
+}
+
+/// Whether the process was started with the signal ignored, as `nohup` and a script's `&` do.
+#[expect(unsafe_code, reason = "no safe call reads a signal's action")]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 /// Does `work` to its end before any interrupt is heeded.

@@ -61,6 +61,10 @@ impl HeadAndTail {
     pub fn finish(mut self) -> Vec<u8> {
         if self.total > self.limit as u64 {
             self.head.truncate(self.head.len().saturating_sub(Self::NOTE_ROOM));
+            // Neither end may hold part of a character.
+            let partial = self.head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+            self.head.truncate(self.head.len() - partial);
+            self.tail.drain(..self.tail.iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count());
             let dropped = self.total - (self.head.len() + self.tail.len()) as u64;
             self.head.extend_from_slice(format!("\n[... {dropped} bytes of output dropped ...]\n").as_bytes());
         }
@@ -74,6 +78,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn cuts_between_characters() {
+        for limit in 400..412 {
+            let mut buffer = HeadAndTail::new(limit);
+            buffer.push("漢字😀".repeat(200).as_bytes());
+            assert!(String::from_utf8(buffer.finish()).is_ok(), "{limit}");
+        }
+    }
+
+    #[test]
     fn keeps_both_ends_however_the_stream_is_cut() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
@@ -85,7 +98,7 @@ mod tests {
                 assert_eq!(kept, stream);
             } else {
                 assert!(kept.len() <= 400);
-                assert!(kept.starts_with(&stream[..136]) && kept.ends_with(&stream[stream.len() - 200..]));
+                assert!(kept.starts_with(&stream[..133]) && kept.ends_with(&stream[stream.len() - 197..]));
             }
         }
     }

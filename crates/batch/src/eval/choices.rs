@@ -49,7 +49,9 @@ pub struct RealRuns<'a> {
     pub name: String,
     /// Where the runs are kept while they last.
     pub home: &'a Path,
-    /// The settings for a checkout and its issue. Their budget covers all the runs.
+    /// The most that all the runs together may cost, in place of the budget of each.
+    pub total_budget: Option<f64>,
+    /// The settings for a checkout and its issue.
     pub settings: &'a (dyn Fn(&Path, String) -> Result<Settings> + Sync),
     /// Is given each task's id, the reason for its choice, and its cost.
     pub on_choice: &'a (dyn Fn(&str, &str, Option<f64>) + Sync),
@@ -108,9 +110,8 @@ impl RealRuns<'_> {
         if settings.tests == Tests::Detect {
             settings.tests = Tests::Off;
         }
-        // One budget covers the whole evaluation. Once it is spent, the selectors fall back on the evidence.
-        settings.budget_usd =
-            settings.budget_usd.map(|budget| if *spent > 0.0 { (budget - *spent).max(1e-9) } else { budget });
+        // Once the total is spent, the selectors fall back on the evidence.
+        settings.budget_usd = self.total_budget.map(|total| (total - *spent).max(1e-9)).or(settings.budget_usd);
         let run = Run::create(&Store::new(state.path()), settings, Box::new(|_, _, _| {}))?;
         let solved = run.submit(&task.patches).and_then(|()| run.solve());
         let tree = run.tree().clone();

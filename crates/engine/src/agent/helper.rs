@@ -65,7 +65,7 @@ impl Helper<'_> {
         let mut sandbox = services.workspace.fork(&Checkpoint::default())?;
         prepare(&mut sandbox)?;
         let from = sandbox.checkpoint()?;
-        let tools = tools::specs(services, self.finish);
+        let tools = tools::specs(services, self.actor.role(), self.finish);
         let brief = Arc::new(OpeningPrompt { system: self.system, task: self.task, tools });
         services.journal.record(Event::Consulted {
             actor: self.actor,

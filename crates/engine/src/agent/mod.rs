@@ -119,7 +119,8 @@ impl<'r> Agent<'r> {
 pub fn ending_of(services: &Services, error: Error) -> Result<Ending> {
     match &error {
         Error::Model(cause) if cause.kind() == ErrorKind::OverBudget => return Ok(Ending::Budget),
-        // Until the provider has taken some request, a refusal says that the set-up is wrong.
+        Error::Model(cause) if cause.kind() == ErrorKind::Refused => services.journal.notice(cause.to_string())?,
+        // Until the provider has taken some request, a rejection says that the set-up is wrong.
         Error::Model(cause) if cause.kind() == ErrorKind::Rejected && has_steps(services) => {}
         Error::Sandbox(cause) if cause.kind() == SandboxErrorKind::Lost => {}
         _ => return Err(error),

@@ -37,7 +37,7 @@ fn write_opening_prompt(&Assignment { services, test_command, .. }: &Assignment)
     let opening = Arc::new(OpeningPrompt {
         system: services.prompts.render(prompt!("coder"), &values)?,
         task: services.prompts.render(prompt!("issue"), &values)?,
-        tools: tools::specs(services, tools::task_done::spec()),
+        tools: tools::specs(services, offshoot_history::Role::Coder, tools::task_done::spec()),
     });
     services.journal.record(Event::Briefed(Arc::clone(&opening)))?;
     Ok(opening)

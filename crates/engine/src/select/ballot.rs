@@ -31,15 +31,15 @@ const LONGEST_REASON: usize = 4_000;
 #[derive(Deserialize)]
 pub(super) struct Pick {
     choice: usize,
-    #[serde(default)]
-    reasoning: String,
+    #[serde(default, alias = "reasoning")]
+    explanation: String,
 }
 
 #[derive(Deserialize)]
 struct Confirmation {
     correct: bool,
-    #[serde(default)]
-    reasoning: String,
+    #[serde(default, alias = "reasoning")]
+    explanation: String,
 }
 
 /// One call that reads the patches and must pick one.
@@ -69,7 +69,7 @@ pub(super) fn verify(services: &Services, model: &Model, set: &CandidateSet, can
     };
     let apply = |sandbox: &mut Sandbox| Ok(sandbox.apply(&set.candidates[candidate].changes)?);
     let answer = view.consult::<Confirmation>(model, VERIFIER, finish, apply)?;
-    Ok(view.ballot(answer.map(|answer| Pick { choice: answer.correct.into(), reasoning: answer.reasoning })))
+    Ok(view.ballot(answer.map(|answer| Pick { choice: answer.correct.into(), explanation: answer.explanation })))
 }
 
 /// An agent that compares the patches in a fork of its own, and picks one or none.
@@ -109,12 +109,13 @@ pub(super) fn pick_schema(lowest: usize, patches: usize) -> Value {
     )
 }
 
-/// The reasoning comes first, so that a model has written it by the time it answers.
+/// The explanation comes first, so that a model has written it by the time it answers.
+/// It is not named `reasoning`, which Anthropic may refuse as an attempt to extract the model's own.
 fn answer_schema(name: &str, answer: Value) -> Value {
     json!({
         "type": "object",
-        "properties": { "reasoning": { "type": "string", "description": "Why, in a few sentences." }, name: answer },
-        "required": ["reasoning", name],
+        "properties": { "explanation": { "type": "string", "description": "Why, in a few sentences." }, name: answer },
+        "required": ["explanation", name],
         "additionalProperties": false,
     })
 }
@@ -212,9 +213,9 @@ impl<'a> VoterView<'a> {
     pub(super) fn ballot(&self, answer: Result<Pick, String>) -> Ballot {
         let (choice, reason) = match answer {
             Err(cause) => (Choice::Abstained, cause),
-            Ok(Pick { choice: 0, reasoning }) => (Choice::NoneOfThese, reasoning),
-            Ok(Pick { choice, reasoning }) => match self.shown.get(choice - 1) {
-                Some(&index) => (Choice::Candidate(index), reasoning),
+            Ok(Pick { choice: 0, explanation }) => (Choice::NoneOfThese, explanation),
+            Ok(Pick { choice, explanation }) => match self.shown.get(choice - 1) {
+                Some(&index) => (Choice::Candidate(index), explanation),
                 None => (Choice::Abstained, format!("chose patch {choice} of {}", self.shown.len())),
             },
         };

@@ -71,6 +71,12 @@ impl Models {
         self.connections.by_role.get(&role).or(self.connections.coders.first())
     }
 
+    /// Whether any model that plays the role reasons by itself.
+    pub fn any_reasons(&self, role: Role) -> bool {
+        let coders = self.connections.coders.iter().filter(|_| role == Role::Coder);
+        coders.chain(self.of_role(role)).any(Model::reasons)
+    }
+
     /// The coder of that name, or the first one if the user has since changed models.
     pub fn coder(&self, name: &str) -> Result<&Model> {
         let coders = &self.connections.coders;

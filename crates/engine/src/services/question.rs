@@ -41,7 +41,7 @@ impl Question<'_> {
             Ok(reply) => Ok(first_object(&reply)),
             Err(error) => match error.model_kind() {
                 Some(ErrorKind::OverBudget) => Ok(None),
-                Some(ErrorKind::ContextFull | ErrorKind::Rejected) => {
+                Some(ErrorKind::ContextFull | ErrorKind::Rejected | ErrorKind::Refused) => {
                     models.journal.notice(format!("The {} gave no answer: {error}", self.actor.role())).map(|()| None)
                 }
                 _ => Err(error),

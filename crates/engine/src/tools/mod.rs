@@ -9,6 +9,7 @@ mod thinking;
 mod toolbox;
 mod undo;
 
+use offshoot_history::Role;
 use offshoot_model::ToolSpec;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
@@ -22,9 +23,13 @@ use crate::services::Services;
 const LONGEST_RESULT: usize = 16_000;
 
 /// The tools of every agent, with the one that ends its task last.
-pub(crate) fn specs(services: &Services, finish: ToolSpec) -> Vec<ToolSpec> {
-    let own = [bash::spec(), editor::spec(), code_graph::spec(), thinking::spec()];
-    own.into_iter().chain(services.mcp.specs()).chain([finish]).collect()
+pub(crate) fn specs(services: &Services, role: Role, finish: ToolSpec) -> Vec<ToolSpec> {
+    let settings = &services.settings;
+    let follows_trae = settings.mcts.paper && (settings.strategy == "sample" || settings.selector == "agents");
+    // A model that reasons by itself gains nothing from the tool, and Anthropic may refuse a request for its thoughts.
+    let thinking = (follows_trae || !services.models.any_reasons(role)).then(thinking::spec);
+    let own = [bash::spec(), editor::spec(), code_graph::spec()];
+    own.into_iter().chain(thinking).chain(services.mcp.specs()).chain([finish]).collect()
 }
 
 type ToolReply = Result<String, Fault>;

@@ -50,6 +50,7 @@ impl RunArgs {
         let mut settings = starting_settings(repository);
         self.apply_but_for_models(&mut settings)?;
         self.model.apply_or_choose(&mut settings)?;
+        self.model.apply_default_budget(&mut settings);
         Ok(settings)
     }
 

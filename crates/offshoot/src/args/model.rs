@@ -5,6 +5,14 @@ use offshoot_model::{ModelError, ModelSpec, Price, providers};
 use super::entry;
 use crate::ui::terminal;
 
+const DEFAULT_BUDGET_USD: f64 = 10.0;
+/// For models with no price. It is about what five long attempts read and write.
+const DEFAULT_BUDGET_TOKENS: u64 = 10_000_000;
+
+/// Dollars, or `None` for no limit.
+#[derive(Clone, Copy)]
+pub struct Limit(pub Option<f64>);
+
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Models")]
 pub struct ModelArgs {
@@ -14,9 +22,9 @@ pub struct ModelArgs {
     /// The server for chat/ models, or a stand-in for another provider's
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
-    /// The most that the whole run may cost, in dollars
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    pub budget: Option<f64>,
+    /// The most that the whole run may cost, in dollars, or none [default: 10]
+    #[arg(long, value_name = "USD|none", value_parser = limit)]
+    pub budget: Option<Limit>,
     /// Dollars per million input and output tokens
     #[arg(long, value_name = "IN,OUT")]
     pub price: Option<Price>,
@@ -55,8 +63,17 @@ impl ModelArgs {
         Ok(())
     }
 
+    /// Limits a new run, unless the user named a limit or follows a paper, whose method has none.
+    pub fn apply_default_budget(&self, settings: &mut Settings) {
+        if self.budget.is_none() && !settings.mcts.paper {
+            (settings.budget_usd, settings.budget_tokens) = (Some(DEFAULT_BUDGET_USD), Some(DEFAULT_BUDGET_TOKENS));
+        }
+    }
+
     pub fn apply(&self, settings: &mut Settings) {
-        settings.budget_usd = self.budget.or(settings.budget_usd);
+        if let Some(Limit(usd)) = self.budget {
+            (settings.budget_usd, settings.budget_tokens) = (usd, None);
+        }
         if !self.models.is_empty() {
             settings.coders = self.models.iter().map(|name| spec_named(name, &settings.coders)).collect();
         }
@@ -75,6 +92,8 @@ impl ModelArgs {
             let listed_url = look_up(&self.provider_url, provider_of(&spec.name)).filter(|_| spec.base_url.is_none());
             let listed_price = look_up(&self.model_price, &spec.name).filter(|_| spec.price.is_none());
             spec.base_url = listed_url.or(self.base_url.clone()).or(spec.base_url.take());
+            // Stored, so that a run which is resumed in another shell does not fall back on the public API.
+            spec.base_url = spec.base_url.take().or_else(|| offshoot_model::gateway_of(&spec.name));
             spec.price = listed_price.or(self.price).or(spec.price);
             spec.max_output_tokens = self.max_output_tokens.or(spec.max_output_tokens);
         }
@@ -92,6 +111,11 @@ fn look_up<T: Clone>(table: &[(String, T)], wanted: &str) -> Option<T> {
 pub fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim().trim_start_matches('$').parse().ok();
     amount.filter(|amount: &f64| amount.is_finite() && *amount > 0.0).ok_or("give dollars above zero, such as 2.50")
+}
+
+fn limit(text: &str) -> Result<Limit, String> {
+    let usd = (!text.trim().eq_ignore_ascii_case("none")).then(|| dollars(text)).transpose();
+    usd.map(Limit).map_err(|advice| format!("{advice}, or none"))
 }
 
 fn served(argument: &str) -> Result<(String, String), String> {

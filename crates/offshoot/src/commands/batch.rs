@@ -10,7 +10,7 @@ use crate::args::{RunArgs, dollars};
 use crate::config;
 use crate::exit::{self, Status};
 use crate::ui::batch::{Table, print_summary};
-use crate::ui::terminal;
+use crate::ui::{terminal, words};
 
 /// A file of the wrong kind is malformed on every line.
 const MOST_WARNINGS: usize = 20;
@@ -87,9 +87,15 @@ impl Batch {
             template: self.run.settings(directory)?,
             workers: self.workers.into(),
             total_budget: self.total_budget,
+            replaces_budgets: self.run.model.budget.is_some(),
             remove_images: self.remove_images,
         };
         batch.check()?;
+        terminal::say(&format!(
+            "Each task: {}. Budget: {}.",
+            words::models(&batch.template),
+            words::budget(&batch.template)
+        ));
         if offshoot_batch::reaches_network(&batch.template) {
             terminal::warn("commands can reach the network, where the real fixes are. The results record that.");
         }

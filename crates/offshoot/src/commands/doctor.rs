@@ -8,27 +8,32 @@ use clap::Args;
 use indicatif::HumanBytes;
 use offshoot_engine::Run;
 use offshoot_history::store::Store;
-use offshoot_history::{Settings, Tests, text};
+use offshoot_history::{Role, Settings, Tests, text};
+use offshoot_model::{ModelSpec, Probe};
 use offshoot_sandbox::{self as sandbox, Options};
 
 use crate::args::{self, CheckArgs, ModelArgs, SandboxArgs};
 use crate::exit::Status;
 use crate::home;
-use crate::ui::terminal;
+use crate::ui::{terminal, words};
 
 const LITTLE_SPACE: u64 = 2 << 30;
 /// A container engine that has hung never answers.
 const ENGINE_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Check that this machine and repository are ready, without calling a model
+/// Check that this machine and repository are ready
 ///
-/// Makes a write, a checkpoint and a fork in a real sandbox. Exits with 2 if a check fails.
+/// Makes a write, a checkpoint and a fork in a real sandbox. Calls no model without --call. Exits with 2 if a check fails.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   offshoot doctor
+  offshoot doctor --call
   offshoot doctor --image python:3.12")]
 pub struct Doctor {
+    /// Ask each role's model for a tool call and a JSON answer, and say what that cost
+    #[arg(long)]
+    call: bool,
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
@@ -71,6 +76,12 @@ impl Doctor {
         match settings.coders.is_empty() {
             true => show("keys", keys())?,
             false => show("models", models(&settings))?,
+        }
+        if self.call {
+            match self.model.apply_or_choose(&mut settings) {
+                Ok(()) => roles(&settings).into_iter().try_for_each(|(role, spec)| show(&role, call(spec)))?,
+                Err(error) => show("call", Finding::Fault(error.to_string()))?,
+            }
         }
         match repository {
             Ok(root) => {
@@ -125,6 +136,25 @@ fn keys() -> Finding {
 fn models(settings: &Settings) -> Finding {
     let names = settings.coder_names();
     Run::check(settings).map_or_else(|error| Finding::Fault(error.to_string()), |()| Finding::Fine(names.join(", ")))
+}
+
+/// The coders, then each role that has other settings than they do.
+fn roles(settings: &Settings) -> Vec<(String, &ModelSpec)> {
+    let others = settings.role_models.iter().filter(|(_, spec)| !settings.coders.contains(spec));
+    let coders = settings.coders.iter().map(|spec| (Role::Coder.to_string(), spec));
+    coders.chain(others.map(|(role, spec)| (role.to_string(), spec))).collect()
+}
+
+fn call(spec: &ModelSpec) -> Finding {
+    let Probe { usage, notices, error } = Probe::of(spec);
+    let (name, spent) = (&spec.name, words::spent(&usage));
+    match error {
+        Some(error) => Finding::Fault(format!("{error} (spent {spent})")),
+        None if notices.is_empty() => {
+            Finding::Fine(format!("{name} made a tool call and answered in JSON, for {spent}"))
+        }
+        None => Finding::Note(format!("{name} answered, for {spent}, but: {}", notices.join("; "))),
+    }
 }
 
 fn tests(settings: &Settings) -> Finding {

@@ -21,7 +21,7 @@ Examples:
   offshoot eval pools.jsonl.gz
   offshoot eval pools.jsonl.gz --runs recorded-runs.jsonl.gz --svg strategies.svg
   offshoot eval pools.jsonl.gz --repos ~/clones --json
-  offshoot eval pools.jsonl.gz --repos ~/clones --only sympy --selector judge -m openai/gpt-5")]
+  offshoot eval pools.jsonl.gz --repos ~/clones --only sympy --selector judge -m openai/gpt-6.2-sol")]
 pub struct Eval {
     /// JSON Lines, gzipped or not: `candidates` with `patch` and `resolved`, or Trae's `patches` and `success_id`
     pools: PathBuf,
@@ -62,6 +62,7 @@ impl Eval {
         let real_runs = RealRuns {
             name: format!("{}{}", checks.selector.unwrap_or("auto"), if has_tests { " with tests" } else { "" }),
             home: store.home(),
+            total_budget: self.choosing.model.budget.and_then(|limit| limit.0),
             settings: &|checkout: &Path, issue| self.choosing.settings(checkout, issue),
             on_choice: &|id, reason, cost| terminal::say(&format!("{id}: {reason} ({})", words::cost(cost))),
         };

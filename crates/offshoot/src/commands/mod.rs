@@ -12,6 +12,7 @@ mod eval;
 mod export;
 mod gc;
 mod lifecycle;
+mod models;
 mod report;
 mod resume;
 mod retry;
@@ -63,6 +64,7 @@ enum Command {
     Report(report::Report),
     Gc(gc::Gc),
     Doctor(doctor::Doctor),
+    Models(models::Models),
     Demo(demo::Demo),
     Code(code::Code),
     Batch(batch::Batch),
@@ -89,6 +91,7 @@ impl Cli {
             Command::Report(command) => command.run(directory),
             Command::Gc(command) => command.run(),
             Command::Doctor(command) => command.run(directory),
+            Command::Models(command) => command.run(),
             Command::Demo(command) => command.run(),
             Command::Code(command) => command.run(directory),
             Command::Config(command) => command.run(configuration),

@@ -13,7 +13,7 @@ use crate::exit::Status;
 #[command(after_help = "\
 Examples:
   offshoot retry --hint 'The cause is in the cache, not the parser.'
-  offshoot retry --from 2:7 -n 3 -m openai/gpt-5")]
+  offshoot retry --from 2:7 -n 3 -m openai/gpt-6.2-sol")]
 pub struct Retry {
     #[command(flatten)]
     which: WhichRun,

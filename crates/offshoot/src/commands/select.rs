@@ -48,7 +48,7 @@ pub struct ChoosingArgs {
     #[command(flatten)]
     pub checks: CheckArgs,
     #[command(flatten)]
-    model: ModelArgs,
+    pub model: ModelArgs,
     #[command(flatten)]
     sandbox: SandboxArgs,
     #[command(flatten)]
@@ -71,6 +71,7 @@ impl ChoosingArgs {
         } else {
             self.model.apply(&mut settings);
         }
+        self.model.apply_default_budget(&mut settings);
         if issue.is_empty() && settings.has_model() && model_use != select::ModelUse::Never {
             bail!(
                 "a model cannot judge the patches without the issue. Give it with -f FILE, or use --selector evidence"

@@ -107,7 +107,8 @@ mod tests {
     fn settings(arguments: &[&str]) -> Value {
         let matches = FLAGS.clone().get_matches_from([&["--model=chat/m", "--seed=1"], arguments].concat());
         let settings = RunArgs::from_arg_matches(&matches).unwrap().settings(Path::new("/")).unwrap();
-        serde_json::to_value(settings).unwrap()
+        // Only a budget that was not typed comes with a limit in tokens.
+        serde_json::to_value(offshoot_history::Settings { budget_tokens: None, ..settings }).unwrap()
     }
 
     #[test]

@@ -24,7 +24,8 @@ pub fn refusal_of_value(setting: &Setting, users: &[Setting]) -> Option<&'static
     let key = setting.key;
     if ONLY_DOWNWARDS.contains(&key.name()) {
         let ceiling = users.iter().find(|own| own.key == key).map(|own| own.value.clone()).or_else(|| key.default());
-        let number = |text: &str| text.parse::<f64>().ok();
+        let number =
+            |text: &str| if text.eq_ignore_ascii_case("none") { Some(f64::INFINITY) } else { text.parse().ok() };
         let (asked, ceiling) = (number(&setting.value), number(&ceiling?));
         return asked.zip(ceiling).is_none_or(|(asked, ceiling)| asked > ceiling).then_some("may only lower it");
     }

@@ -48,8 +48,9 @@ impl Address {
                 gitlab(project, number)
             }
             [owner, name, "issues" | "pull", number, ..] if is_number(number) => {
-                let is_public = origin == "https://github.com";
-                let api = if is_public { "https://api.github.com".into() } else { format!("{origin}/api/v3") };
+                // GitHub's own hosts have their API on a host of its own.
+                let is_hosted = origin == "https://github.com" || origin.ends_with(".ghe.com");
+                let api = if is_hosted { origin.replace("://", "://api.") } else { format!("{origin}/api/v3") };
                 (Forge::GitHub, format!("{api}/repos/{owner}/{name}/issues/{number}"), 4)
             }
             _ => anyhow::bail!(
@@ -104,6 +105,7 @@ mod tests {
             ("https://github.com/o/r/issues/7#issuecomment-1", "https://api.github.com/repos/o/r/issues/7"),
             ("http://me:secret@WWW.GitHub.com/o/r/pull/7/files?w=1", "https://api.github.com/repos/o/r/issues/7"),
             ("github.com/o/r/issues/7/", "https://api.github.com/repos/o/r/issues/7"),
+            ("https://acme.ghe.com/o/r/issues/7", "https://api.acme.ghe.com/repos/o/r/issues/7"),
             ("https://code.example/o/r/issues/7", "https://code.example/api/v3/repos/o/r/issues/7"),
             ("https://gitlab.com/g/sub/p/-/issues/7", "https://gitlab.com/api/v4/projects/g%2Fsub%2Fp/issues/7"),
             ("https://gitlab.com/g/p/issues/7", "https://gitlab.com/api/v4/projects/g%2Fp/issues/7"),

@@ -60,7 +60,7 @@ impl RunPage {
             strategy: settings.strategy.clone(),
             selector: settings.selector.clone(),
             models: settings.coder_names().into_iter().map(String::from).collect(),
-            budget_usd: settings.budget_usd,
+            budget_usd: words::dollar_limit(tree),
             stopped: tree.stop.map(|reason| reason.to_string()),
             outcome,
             verification: [word, clause],

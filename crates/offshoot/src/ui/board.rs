@@ -47,7 +47,7 @@ impl Board {
     }
 
     pub fn update(&mut self, event: &Event, tree: &Tree) {
-        (self.usage, self.budget) = (tree.usage(), tree.settings.budget_usd);
+        (self.usage, self.budget) = (tree.usage(), words::dollar_limit(tree));
         match event {
             Event::Configured(_) => (0..tree.attempts.len()).for_each(|index| self.refresh(index, tree)),
             Event::Began => self.refresh(tree.attempts.len().saturating_sub(1), tree),

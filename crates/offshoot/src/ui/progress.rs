@@ -43,9 +43,13 @@ pub fn observer(events_file: Option<&Path>) -> Result<Observer> {
 }
 
 fn heading(run: &str, settings: &Settings) -> Vec<Line> {
-    let models = settings.coder_names();
     let mut fields = Fields::new(Screen::of_stderr());
-    fields.text(GOOD, "Run", if models.is_empty() { run.into() } else { format!("{run} with {}", models.join(", ")) });
+    if settings.has_model() {
+        fields.text(GOOD, "Run", format!("{run} with {}", words::models(settings)));
+        fields.text(GOOD, "Budget", words::budget(settings));
+    } else {
+        fields.text(GOOD, "Run", run);
+    }
     fields.lines
 }
 
@@ -58,7 +62,7 @@ fn plain(update: &Update, tree: &Tree) -> Option<String> {
         }
         Update::Step { actor, step, action, .. } => format!("{actor}, step {step}: {action}"),
         Update::AttemptEnded { attempt, ending, steps, has_patch } => {
-            let budget = tree.settings.budget_usd.map(|budget| format!(" of {}", words::cost(Some(budget))));
+            let budget = words::dollar_limit(tree).map(|budget| format!(" of {}", words::cost(Some(budget))));
             format!(
                 "{}: {ending} at {}, with {} patch; {}{} spent so far",
                 name(*attempt),

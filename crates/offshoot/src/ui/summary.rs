@@ -212,7 +212,7 @@ impl Summary<'_> {
             (0, _) => "no tokens".to_owned(),
             (tokens, None) => format!("{} tokens at an unknown price", words::tokens(tokens)),
             (tokens, dollars) => {
-                let budget = self.tree.settings.budget_usd.map(|budget| format!(" of {}", words::cost(Some(budget))));
+                let budget = words::dollar_limit(self.tree).map(|budget| format!(" of {}", words::cost(Some(budget))));
                 format!("{}{}, {} tokens", words::cost(dollars), budget.unwrap_or_default(), words::tokens(tokens))
             }
         };
@@ -241,6 +241,9 @@ impl Summary<'_> {
         let command = |name: &str, rest: &str| format!("offshoot {name} {}{rest}", self.outcome.run);
         let report = (command("report", ""), "see every step");
         let retry = match self.outcome.stopped {
+            Some(StopReason::Budget) if self.tree.spent.unpriced_tokens > 0 => {
+                (command("retry", " --budget none"), "allow more")
+            }
             Some(StopReason::Budget) => (command("retry", " --budget USD"), "allow more"),
             _ => (command("retry", " --hint TEXT"), "try again"),
         };

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anstyle::Style;
 use offshoot_engine::outcome::total_tokens;
 use offshoot_history::{Attempt, Checks, Ending, Step, text, tool_calls};
-use offshoot_model::Usage;
+use offshoot_history::{Settings, Tree};
+use offshoot_model::{Model, ModelSpec, Usage};
 
 use super::line::{BAD, DIM, DOUBT, GOOD};
 
@@ -31,6 +32,31 @@ pub fn spent(usage: &Usage) -> String {
         Some(dollars) if dollars > 0.0 => cost(Some(dollars)),
         _ => format!("{} tokens", tokens(total_tokens(usage))),
     }
+}
+
+/// The run's models, each with its server if that is not the provider's own.
+pub fn models(settings: &Settings) -> String {
+    let others = settings.role_models.values().filter(|spec| settings.coders.iter().all(|it| it.name != spec.name));
+    let named =
+        |spec: &ModelSpec| spec.base_url.as_ref().map_or(spec.name.clone(), |url| format!("{} at {url}", spec.name));
+    settings.coders.iter().chain(others).map(named).collect::<Vec<_>>().join(", ")
+}
+
+/// The limits that bind the run's models.
+pub fn budget(settings: &Settings) -> String {
+    let Some(dollars) = settings.budget_usd else { return "none".into() };
+    let Some(most_tokens) = settings.budget_tokens else { return cost(Some(dollars)) };
+    let priced: Vec<_> = settings.coders.iter().chain(settings.role_models.values()).map(Model::is_priced).collect();
+    let in_dollars = priced.contains(&true).then(|| cost(Some(dollars)));
+    let in_tokens = priced.contains(&false).then(|| format!("{} tokens at an unknown price", tokens(most_tokens)));
+    let limits: Vec<_> = in_dollars.into_iter().chain(in_tokens).collect();
+    format!("{} by default; --budget USD|none changes it", limits.join(" and "))
+}
+
+/// The limit to show beside what was spent. The default one says nothing of a model that costs no dollars.
+pub fn dollar_limit(tree: &Tree) -> Option<f64> {
+    let costs = tree.usage().cost_usd.is_some_and(|dollars| dollars > 0.0);
+    tree.settings.budget_usd.filter(|_| costs || tree.settings.budget_tokens.is_none())
 }
 
 pub fn duration(duration: Duration) -> String {

@@ -132,7 +132,7 @@ fn a_repositorys_command_does_not_uncover_the_directory_that_it_names() {
 fn solve_takes_the_configuration_and_retry_keeps_the_runs_own_settings() {
     let (repo, server) = (Repo::buggy(), Server::scripted(buggy::attempt(FIX)));
     repo.write("offshoot.toml", format!("attempts = 2\naccept = {:?}", buggy::REPRODUCTION));
-    let offshoot = offshoot(&repo).configured(own_server(&server) + "price = [1000000, 0]");
+    let offshoot = offshoot(&repo).configured(own_server(&server) + "price = [1000000, 0]\nbudget = 'none'");
     let result = offshoot.run(&["solve", "--json", "--", ISSUE]).success().says("offshoot.toml sets").json();
     assert_eq!((result["verified"].as_str(), result["candidates"].as_array().unwrap().len()), (Some("accept"), 2));
     assert_eq!(result["usage"]["cost_usd"].as_f64(), result["usage"]["input_tokens"].as_f64());

@@ -33,9 +33,9 @@ fn model(sleep: &str) -> Server {
         if prompt.has_tool(TEST) {
             looks_and_says(TEST, json!({"existing_tests": [], "waivers": [], "new_tests": []}))
         } else if prompt.has_tool(VERIFY) {
-            looks_and_says(VERIFY, json!({"reasoning": "Tried it.", "correct": false}))
+            looks_and_says(VERIFY, json!({"explanation": "Tried it.", "correct": false}))
         } else if prompt.has_tool(VOTE) {
-            looks_and_says(VOTE, json!({"reasoning": "Read it.", "choice": number_of(prompt, FIX)}))
+            looks_and_says(VOTE, json!({"explanation": "Read it.", "choice": number_of(prompt, FIX)}))
         } else if prompt.schema.is_some() {
             Reply::json(json!({"explanation": "It was examined.", "feedback": "Go on.", "value": 80}))
         } else {

@@ -27,7 +27,9 @@ fn export_an_eventful_run(repo: &Repo) -> Vec<PathBuf> {
         _ => script(&steps, prompt).costing(Usage::new(100, 10)),
     });
     let offshoot = offshoot(repo);
-    offshoot.solve(&server, buggy::ISSUE, &[ONCE, &["--no-test", "--price", "1000,0"]].concat()).success();
+    offshoot
+        .solve(&server, buggy::ISSUE, &[ONCE, &["--no-test", "--price", "1000,0", "--budget", "none"]].concat())
+        .success();
     offshoot.run(&["retry", "--from", "1:4", "--hint", "Divide truly.", "-n", "1"]).success();
     let output = repo.beside("the exports");
     let printed = offshoot.run(&["export", "--format", "atif", "-o", output.to_str().unwrap()]).success().stdout;

@@ -34,7 +34,7 @@ fn panel(confirms: bool, votes: &[&'static str]) -> Server {
             return plan(json!([]), json!([]));
         }
         if prompt.has_tool(VERIFY) {
-            let answer = Reply::call(VERIFY, json!({"reasoning": "Tried it.", "correct": confirms}));
+            let answer = Reply::call(VERIFY, json!({"explanation": "Tried it.", "correct": confirms}));
             return script(&[Reply::bash("cat stats.py"), answer], prompt);
         }
         let choice = match votes.lock().pop_front().unwrap() {
@@ -42,7 +42,7 @@ fn panel(confirms: bool, votes: &[&'static str]) -> Server {
             "nonsense" => 99,
             expression => number_of(prompt, expression).unwrap(),
         };
-        Reply::call(VOTE, json!({"reasoning": "Read it.", "choice": choice}))
+        Reply::call(VOTE, json!({"explanation": "Read it.", "choice": choice}))
     })
 }
 
@@ -139,7 +139,8 @@ fn each_voter_can_try_the_patches_in_a_fork_of_its_own() {
 
 #[test]
 fn the_judge_makes_one_call_and_sees_an_order_that_follows_the_seed_alone() {
-    let server = Server::model(|prompt| Reply::json(json!({"reasoning": "Exact.", "choice": number_of(prompt, FIX)})));
+    let server =
+        Server::model(|prompt| Reply::json(json!({"explanation": "Exact.", "choice": number_of(prompt, FIX)})));
     let repo = Repo::buggy();
     let position = |pool: &[&str], seed: usize| {
         let flags = ["--selector", "judge", "--no-test", "--seed", &seed.to_string()];

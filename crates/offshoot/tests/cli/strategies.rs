@@ -109,7 +109,7 @@ fn none_of_these_buys_more_attempts() {
     let edits = ["max(values)", "min(values)", "len(values)", "0.5", "values[0]", "values[0]", OTHER_FIX];
     let coder = coder(&edits, Reply::task_done());
     let server = Server::model(move |prompt| match prompt.has_tool("select_patch") {
-        true => script(&[Reply::call("select_patch", json!({"reasoning": "All wrong.", "choice": 0}))], prompt),
+        true => script(&[Reply::call("select_patch", json!({"explanation": "All wrong.", "choice": 0}))], prompt),
         false => coder(prompt),
     });
     let result = solve(&server, &["-n", "8", "-j", "1", "--no-test"]);

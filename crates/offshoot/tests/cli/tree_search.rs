@@ -26,7 +26,7 @@ fn model(first: &'static str, value_of_first: i32, pick: fn(&Prompt) -> &'static
             let value = if prompt.mentions(&format!("+    return {first}\n")) { value_of_first } else { 80 };
             Reply::json(json!({"explanation": "It was examined.", "feedback": FEEDBACK, "value": value}))
         } else if asks_for(prompt, "choice") {
-            Reply::json(json!({"reasoning": "Traced it.", "choice": number_of(prompt, pick(prompt))}))
+            Reply::json(json!({"explanation": "Traced it.", "choice": number_of(prompt, pick(prompt))}))
         } else {
             let edit = buggy::edit(if prompt.mentions(FEEDBACK) { FIX } else { first });
             script(&[Reply::bash("cat stats.py"), Reply::view("tests/test_stats.py"), edit], prompt)

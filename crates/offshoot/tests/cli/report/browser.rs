@@ -127,7 +127,7 @@ fn needs_browser_a_tree_search_shows_values_uct_terms_and_the_debate() {
             return script(&[Reply::bash("cat stats.py"), edit], prompt);
         }
         let review = json!({"explanation": "It was examined.", "feedback": "Keep the fraction.", "value": 64});
-        let choice = number_of(prompt, FIX).map(|number| json!({"reasoning": "Traced it.", "choice": number}));
+        let choice = number_of(prompt, FIX).map(|number| json!({"explanation": "Traced it.", "choice": number}));
         Reply::json(choice.filter(|_| prompt.raw.contains("\"choice\":{")).unwrap_or(review))
     });
     let repo = Repo::buggy();
