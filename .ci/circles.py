@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-NOT_YET_CLEAN = {"model", "sandbox", "testkit"}
+NOT_YET_CLEAN = {"sandbox"}
 
 
 def product_code(file: Path) -> str:

@@ -19,25 +19,32 @@ use serde::de::DeserializeOwned;
 use crate::instance::Instance;
 use crate::record::Record;
 
+/// Where a batch keeps its runs and results.
 #[derive(Clone)]
 pub struct Directory(PathBuf);
 
 /// What the directory holds of one task.
 pub struct StoredTask {
+    /// The instance's id.
     pub id: String,
+    /// Its result, if one was saved.
     pub record: Option<Record>,
+    /// Its run, if one was begun.
     pub run: Option<StoredRun>,
 }
 
 impl Directory {
+    /// The directory at `path`, which need not exist yet.
     pub fn at(path: &Path) -> Result<Directory> {
         Ok(Directory(std::path::absolute(path).context("-o needs a directory")?))
     }
 
+    /// Its absolute path.
     pub fn path(&self) -> &Path {
         &self.0
     }
 
+    /// The file that SWE-bench's harness reads.
     pub fn predictions(&self) -> PathBuf {
         self.0.join("predictions.jsonl")
     }
@@ -109,12 +116,12 @@ impl Directory {
         }
     }
 
-    pub fn saved_record(&self, instance: &Instance) -> Option<Record> {
+    pub(crate) fn saved_record(&self, instance: &Instance) -> Option<Record> {
         let record: Record = read_json(&self.task(&instance.instance_id).join("result.json"))?;
         (record.task_digest == instance.digest()).then_some(record)
     }
 
-    pub fn save_record(&self, record: &Record) -> Result<()> {
+    pub(crate) fn save_record(&self, record: &Record) -> Result<()> {
         write_json(&self.task(&record.instance_id).join("result.json"), record)
     }
 
@@ -129,7 +136,7 @@ impl Directory {
         Some((StoredRun::at(self.0.join(path)), digest)).filter(|(run, _)| run.dir.exists())
     }
 
-    pub fn save_run(&self, instance: &Instance, run: &StoredRun) -> Result<()> {
+    pub(crate) fn save_run(&self, instance: &Instance, run: &StoredRun) -> Result<()> {
         let path = run.dir.strip_prefix(&self.0).unwrap_or(&run.dir);
         write_json(&self.task(&instance.instance_id).join("run"), &(path, instance.digest()))
     }

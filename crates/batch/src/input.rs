@@ -12,6 +12,7 @@ use flate2::bufread::MultiGzDecoder;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+/// The advice for a file that cannot be decoded.
 pub const SAVE_AS_TEXT: &str = "Save it as plain text in UTF-8";
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
@@ -25,7 +26,7 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn unpacked(mut source: impl BufRead, limit: u64) -> Result<Vec<u8>> {
+pub(crate) fn unpacked(mut source: impl BufRead, limit: u64) -> Result<Vec<u8>> {
     let is_gzipped = source.fill_buf()?.starts_with(GZIP_MAGIC);
     let source: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
     let mut bytes = Vec::new();

@@ -25,12 +25,17 @@ fn is_named(name: &str, field: &str) -> bool {
 /// another data set calls them) can reach a prompt, a test command or the output directory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
+    /// Names the task and its directory.
     pub instance_id: String,
+    /// The issue.
     pub problem_statement: String,
+    /// The commit to start from, or else `HEAD`.
     pub base_commit: Option<String>,
+    /// The container image that the data set names.
     pub image: Option<String>,
     /// Where the repository is inside the image.
     pub workdir: Option<PathBuf>,
+    /// A local repository, in place of the image's.
     pub repo_path: Option<PathBuf>,
 }
 
@@ -70,7 +75,7 @@ impl Instance {
         blake3::hash(problem.as_bytes()).to_hex()[..16].to_owned()
     }
 
-    pub fn seed(&self) -> u64 {
+    pub(crate) fn seed(&self) -> u64 {
         let [a, b, c, ..] = *blake3::hash(self.instance_id.as_bytes()).as_bytes();
         u32::from_le_bytes([a, b, c, 0]).into()
     }

@@ -1,6 +1,7 @@
 //! Takes many tasks and gives predictions, or takes labelled patches and gives scores ([`eval`]).
 //!
 //! Each task is an ordinary run. The output directory is the only state, so any process can take up any task.
+#![deny(missing_docs)]
 
 mod dataset;
 mod directory;

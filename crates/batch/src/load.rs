@@ -18,17 +18,22 @@ use crate::{dataset, input};
 /// Training sets with long lists of tests come to some gigabytes, and are published as Parquet.
 const LARGEST_TEXT: u64 = 2 << 30;
 
+/// What a source of instances holds.
 #[derive(Default)]
 pub struct Loaded {
+    /// In the source's order.
     pub instances: Vec<Instance>,
+    /// The records that were skipped.
     pub malformed: Vec<Malformed>,
     ids: HashSet<String>,
 }
 
+/// A record that is no instance.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Malformed {
     /// Such as `tasks.jsonl, line 7`.
     pub place: String,
+    /// What is wrong with it.
     pub problem: String,
 }
 

@@ -11,19 +11,25 @@ use serde_json::Value;
 
 use crate::input;
 
-pub const LARGEST_FILE: u64 = 1 << 30;
+pub(crate) const LARGEST_FILE: u64 = 1 << 30;
 
 /// All that a selector may know of a task. The labels are kept beside it, so that they cannot reach one.
 pub struct Task {
+    /// The task's name in its data set.
     pub instance_id: String,
     /// `owner/name`
     pub repo: String,
+    /// The commit that the patches are against.
     pub base_commit: Option<String>,
+    /// Empty if the file does not have it.
     pub issue: String,
+    /// The candidates.
     pub patches: Vec<Submission>,
 }
 
+/// A task, and apart from it the labels of its patches.
 pub struct Pool {
+    /// What selectors may see.
     pub task: Task,
     /// Whether each patch resolves the issue, if the file says.
     pub resolved: Option<Vec<bool>>,
@@ -111,10 +117,11 @@ fn with_plain_names(value: Value) -> Value {
     }
 }
 
-pub fn read(path: &Path) -> Result<Vec<Pool>> {
+pub(crate) fn read(path: &Path) -> Result<Vec<Pool>> {
     parse(path, &input::read_bytes(path, LARGEST_FILE)?)
 }
 
+/// The pools in `bytes`. `path` names them in errors.
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Pool>> {
     let (file, mut pools) = (path.display(), Vec::new());
     let add = |line, record: Result<Value>| {

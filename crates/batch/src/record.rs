@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::instance::Instance;
 
+/// A task's `result.json`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
+    /// The task's id.
     pub instance_id: String,
     /// Tells whether the id still names the same problem.
     pub task_digest: String,
@@ -22,60 +24,78 @@ pub struct Record {
     pub failure: Option<Failure>,
     /// The run's directory.
     pub run: Option<PathBuf>,
+    /// The coders' names, joined by `+`.
     pub model: String,
     /// Without edits to tests. For an unfinished task, the best so far.
     pub patch: String,
+    /// Why a finished task has no patch.
     pub empty_because: Option<String>,
+    /// The test files that the attempt changed.
     pub tests_left_out: Vec<String>,
+    /// The strongest evidence for the patch.
     pub verified: Verified,
     /// The check that even the chosen patch fails.
     pub fails_check: Option<String>,
+    /// Why no more attempts were made.
     pub stopped: Option<StopReason>,
     /// How the attempt that made the patch ended.
     pub ending: Option<Ending>,
+    /// How many were made.
     pub attempts: usize,
+    /// How many of those went on from another's step.
     pub branches: usize,
     /// Whether commands could reach the network.
     pub network: bool,
+    /// Of the whole run.
     pub usage: Usage,
 }
 
+/// What stopped a task.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Failure {
+    /// What failed.
     pub kind: FailureKind,
+    /// The cause and a next step.
     pub message: String,
 }
 
+/// The part that failed, so that failures can be counted.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
+    /// A key, a quota or a server.
     #[strum(to_string = "the model's provider failed")]
     Provider,
+    /// `--total-budget`.
     #[strum(to_string = "the total budget ran out")]
     TotalBudget,
+    /// The image or the sandbox.
     #[strum(to_string = "the image or the sandbox failed")]
     Sandbox,
+    /// Each attempt, for a reason of its own.
     #[strum(to_string = "a failure ended every attempt")]
     Attempts,
+    /// The task's settings or repository.
     #[strum(to_string = "the task could not be set up")]
     Setup,
+    /// The output directory.
     #[strum(to_string = "the disk or the store failed")]
     Store,
 }
 
 impl Failure {
-    pub fn new(kind: FailureKind, message: &str) -> Failure {
+    pub(crate) fn new(kind: FailureKind, message: &str) -> Failure {
         // A batch keeps its runs in the output directory, so advice about the state directory applies to that.
         Failure { kind, message: message.replace("OFFSHOOT_HOME", "-o") }
     }
 }
 
 impl Record {
-    pub fn unstarted(instance: &Instance) -> Record {
+    pub(crate) fn unstarted(instance: &Instance) -> Record {
         Record { instance_id: instance.instance_id.clone(), task_digest: instance.digest(), ..Record::default() }
     }
 
-    pub fn of(instance: &Instance, run: &StoredRun, tree: &Tree) -> Record {
+    pub(crate) fn of(instance: &Instance, run: &StoredRun, tree: &Tree) -> Record {
         let attempt = chosen_attempt(tree);
         let diffs = attempt.map(|attempt| path::diffs(&attempt.steps)).unwrap_or_default();
         // The grader brings its own tests, and a file in their way makes them fail.
@@ -105,7 +125,7 @@ impl Record {
         }
     }
 
-    pub fn cost(&self) -> f64 {
+    pub(crate) fn cost(&self) -> f64 {
         self.usage.cost_usd.unwrap_or_default()
     }
 
@@ -129,6 +149,7 @@ pub fn cut_short(tree: &Tree) -> Option<(BranchPoint, &str)> {
     ends.collect::<Option<Vec<_>>>()?.into_iter().max_by_key(|(end, _)| end.kept)
 }
 
+/// Whether commands could fetch the real fix.
 pub fn reaches_network(settings: &Settings) -> bool {
     settings.sandbox.network || settings.sandbox.backend == Some(Backend::None)
 }

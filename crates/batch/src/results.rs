@@ -10,6 +10,7 @@ use crate::directory::{self, Directory};
 use crate::instance::Instance;
 use crate::record::Record;
 
+/// Each task's latest record, by id.
 pub struct Results {
     records: BTreeMap<String, Record>,
     is_published: bool,
@@ -17,7 +18,7 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn of(records: impl IntoIterator<Item = Record>) -> Results {
+    pub(crate) fn of(records: impl IntoIterator<Item = Record>) -> Results {
         let records = records.into_iter().map(|record| (record.instance_id.clone(), record)).collect();
         Results { records, is_published: false, next_publication: Instant::now() }
     }
@@ -32,16 +33,16 @@ impl Results {
         Ok(results)
     }
 
-    pub fn insert(&mut self, record: Record) {
+    pub(crate) fn insert(&mut self, record: Record) {
         self.records.insert(record.instance_id.clone(), record);
         self.is_published = false;
     }
 
-    pub fn get(&self, instance: &Instance) -> Option<&Record> {
+    pub(crate) fn get(&self, instance: &Instance) -> Option<&Record> {
         self.records.get(&instance.instance_id)
     }
 
-    pub fn is_finished(&self, instance: &Instance) -> bool {
+    pub(crate) fn is_finished(&self, instance: &Instance) -> bool {
         self.get(instance).is_some_and(|record| record.finished)
     }
 
@@ -50,7 +51,7 @@ impl Results {
         instances.iter().filter_map(|instance| self.get(instance)).filter(|record| record.finished)
     }
 
-    pub fn spent<'a>(&self, instances: impl IntoIterator<Item = &'a Instance>) -> f64 {
+    pub(crate) fn spent<'a>(&self, instances: impl IntoIterator<Item = &'a Instance>) -> f64 {
         instances.into_iter().filter_map(|instance| self.get(instance)).fold(0.0, |sum, record| sum + record.cost())
     }
 
@@ -65,7 +66,7 @@ impl Results {
         self.records.values().map(line).collect()
     }
 
-    pub fn publish(&mut self, directory: &Directory) -> Result<()> {
+    pub(crate) fn publish(&mut self, directory: &Directory) -> Result<()> {
         let start = Instant::now();
         directory::write(&directory.predictions(), self.predictions().as_bytes())?;
         self.is_published = true;

@@ -15,8 +15,11 @@ use crate::results::Results;
 /// Of the selected tasks. The predictions also hold those of earlier selections into the same directory.
 #[derive(Serialize)]
 pub struct Summary {
+    /// How many were selected.
     pub tasks: usize,
+    /// How many of them need no more work.
     pub finished: usize,
+    /// How many have a patch, finished or not.
     pub with_patch: usize,
     /// Ids, by the reason that their patch is empty.
     pub empty: BTreeMap<String, Vec<String>>,
@@ -24,15 +27,18 @@ pub struct Summary {
     pub failed: BTreeMap<String, Failure>,
     /// Never started, or cut short by a kill.
     pub not_run: Vec<String>,
+    /// The records that were skipped.
     pub malformed: Vec<Malformed>,
     /// Whether any task's commands could reach the network.
     pub network: bool,
+    /// Of all the selected tasks.
     pub usage: Usage,
     /// SWE-bench's harness reuses the results of a run id that it has seen, so this one changes with the patches.
     pub grading_id: String,
 }
 
 impl Summary {
+    /// Sums up the results of `instances`.
     pub fn of(results: &Results, instances: &[Instance], malformed: Vec<Malformed>) -> Summary {
         let records: Vec<_> = instances.iter().filter_map(|instance| results.get(instance)).collect();
         let mut empty: BTreeMap<String, Vec<String>> = BTreeMap::new();

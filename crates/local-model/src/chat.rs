@@ -8,10 +8,14 @@ use crate::Error;
 
 pub const TOKENIZER_FILE: &str = "tokenizer.json";
 
+/// Who says a message.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
+    /// Standing instructions.
     System,
+    /// The one who asks.
     User,
+    /// The model.
     Assistant,
 }
 

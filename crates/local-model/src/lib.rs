@@ -2,6 +2,7 @@
 //!
 //! [`Library`] fetches weights and quantises them once; [`LocalModel`] answers prompts. A reply depends on the
 //! prompt and the seed alone: caching and speculation change how fast it comes, never what it says.
+#![deny(missing_docs)]
 
 mod attention;
 mod chat;
@@ -29,6 +30,7 @@ pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
 /// How far the one-time preparation of a model has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs, reason = "`done` and `total` are in the unit of their variant")]
 pub enum Progress {
     /// Another process is preparing the same model.
     Waiting,
@@ -38,10 +40,13 @@ pub enum Progress {
     Quantising { done: u64, total: u64 },
 }
 
+/// Is told how the preparation of a model goes, from any thread.
 pub type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
 
+/// One request to the model.
 #[derive(Clone, Copy)]
 pub struct Prompt<'a> {
+    /// The conversation so far.
     pub messages: &'a [(Role, &'a str)],
     /// Text that the reply is made to begin with. It is not part of [`Completion::text`].
     pub opening: &'a str,
@@ -49,20 +54,26 @@ pub struct Prompt<'a> {
     pub end: &'a (dyn Fn(&str) -> Option<usize> + Sync),
     /// No token is chosen that would write one of these. The reply counts as following a space.
     pub avoid: &'a [&'a str],
+    /// The longest reply.
     pub max_tokens: usize,
     /// Zero always takes the likeliest token.
     pub temperature: f32,
+    /// The same seed gives the same reply.
     pub seed: u64,
 }
 
+/// One reply.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Completion {
+    /// What the model wrote after the opening.
     pub text: String,
     /// The reply reached `max_tokens` or the end of the context.
     pub cut_off: bool,
+    /// The size of the prompt.
     pub prompt_tokens: usize,
     /// The part of `prompt_tokens` that an earlier call had already read.
     pub cached_tokens: usize,
+    /// The size of the reply.
     pub output_tokens: usize,
 }
 
@@ -74,6 +85,7 @@ pub struct LocalModel {
 }
 
 impl LocalModel {
+    /// Reads the weights into memory.
     pub fn load(Prepared { folder, weights }: Prepared) -> Result<Self, Error> {
         let config = Config::read(&folder)?;
         let (vocabulary, network) = rayon::join(|| Vocabulary::read(&folder), || Network::load(&weights, &config));
@@ -81,6 +93,7 @@ impl LocalModel {
         Ok(Self { vocabulary: vocabulary?, context: config.context(), decoder: Mutex::new(Decoder::new(network)) })
     }
 
+    /// Answers the prompt, after any call that is under way.
     pub fn complete(&self, prompt: &Prompt) -> Result<Completion, Error> {
         let tokens = self.vocabulary.encode(prompt.messages, prompt.opening)?;
         let prompt_tokens = tokens.len();

@@ -18,7 +18,9 @@ const SHARD_INDEX: &str = "model.safetensors.index.json";
 /// Where models come from and where they are kept.
 #[derive(Clone)]
 pub struct Library {
+    /// Where weights are kept.
     pub directory: PathBuf,
+    /// Where they come from.
     pub hub: Hub,
 }
 

@@ -12,6 +12,7 @@ use crate::{ErrorKind, ModelError, Usage};
 /// A call with less room than this waits for other calls to settle rather than risk being cut off.
 const AMPLE_OUTPUT_TOKENS: u32 = 4096;
 
+/// A limit in dollars, and one in tokens for models with no price. Share it between threads.
 #[derive(Debug)]
 pub struct Budget {
     limit_usd: Option<f64>,
@@ -46,12 +47,15 @@ pub enum Purse {
 /// Where a call's costs and notices go.
 #[derive(Clone, Copy)]
 pub struct Meter<'a> {
+    /// The limit that the call must keep.
     pub budget: &'a Budget,
+    /// The part of it that the call may use.
     pub purse: Purse,
     /// Called for every billed try, failed ones too.
     pub on_charge: &'a (dyn Fn(Usage) + Sync),
     /// Called with the dollars that a broken try may have been billed beyond what it stated.
     pub on_estimate: &'a (dyn Fn(f64) + Sync),
+    /// Called with whatever the user should hear, such as a retry.
     pub on_notice: &'a (dyn Fn(&str) + Sync),
 }
 
@@ -134,6 +138,7 @@ impl Budget {
         self.limit_usd.is_some() || self.shared.get().is_some()
     }
 
+    /// The dollars that were billed, without estimates.
     pub fn spent(&self) -> f64 {
         self.books.lock().spent
     }

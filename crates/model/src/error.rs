@@ -1,3 +1,5 @@
+//! Why a call failed, and what a caller can do about it.
+
 /// Why a model gave no turn. The message names the cause and a next step, and never holds a key.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
@@ -7,6 +9,7 @@ pub struct ModelError {
     befalls_every_call: bool,
 }
 
+/// What a caller can do about an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     /// A setting is wrong or missing.
@@ -17,10 +20,13 @@ pub enum ErrorKind {
     Rejected,
     /// The model or its provider declined on grounds of policy. Nothing of the reply may be used.
     Refused,
+    /// The history must be shortened.
     ContextFull,
+    /// The run's own budget cannot cover the call.
     OverBudget,
     /// The budget that several runs share is spent. Unlike a run's own, it pauses the run rather than ending it.
     SharedBudget,
+    /// The model or its server takes no tools.
     NoToolSupport,
 }
 
@@ -42,6 +48,7 @@ impl ModelError {
         ModelError::new(ErrorKind::Config, message)
     }
 
+    /// What kind of failure it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

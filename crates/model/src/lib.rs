@@ -2,6 +2,7 @@
 //!
 //! A [`Model`] holds no conversation. Each [`Request`] carries its whole history, so a branch is just another request
 //! with the same prefix, and that prefix is sent byte for byte as it was before.
+#![deny(missing_docs)]
 
 mod budget;
 mod catalog;
@@ -16,6 +17,7 @@ mod probe;
 mod provider;
 mod remote;
 mod secrets;
+mod spec;
 mod tuning;
 mod usage;
 
@@ -23,9 +25,10 @@ pub use budget::{Budget, Meter, Purse};
 pub use catalog::{Catalog, LIMITS_TABLE, Listing, PRICES_TABLE, build_catalog, download_table};
 pub use conversation::{CodeBlock, Message, Request, Schema, Stop, ToolCall, ToolResult, ToolSpec, Turn};
 pub use error::{ErrorKind, ModelError};
-pub use model::{Model, ModelSpec};
+pub use model::Model;
 pub use price::Price;
 pub use probe::Probe;
 pub use provider::{Environment, default_model, gateway_of, keys_present, providers, strongest_model};
 pub use secrets::Secrets;
+pub use spec::ModelSpec;
 pub use usage::Usage;

@@ -1,44 +1,11 @@
-use std::fmt;
+//! Takes a [`ModelSpec`] and gives a [`Model`], which answers requests wherever it runs.
 
-use serde::{Deserialize, Serialize};
+use std::fmt;
 
 #[cfg(feature = "local")]
 use crate::local::Local;
 use crate::remote::Remote;
-use crate::{Environment, Meter, ModelError, Price, Request, Turn};
-
-/// A model and how to call it. It is stored with the run, so it never holds a key.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct ModelSpec {
-    /// `provider/model`.
-    pub name: String,
-    pub base_url: Option<String>,
-    /// How hard to reason, in the provider's words: `low`, `medium`, `high` and so on.
-    pub effort: Option<String>,
-    pub temperature: Option<f64>,
-    pub max_output_tokens: Option<u32>,
-    /// Replaces the listed price.
-    pub price: Option<Price>,
-}
-
-impl ModelSpec {
-    pub fn named(name: &str) -> ModelSpec {
-        ModelSpec { name: name.to_owned(), ..ModelSpec::default() }
-    }
-
-    fn check(&self) -> Result<(), ModelError> {
-        let problem = if self.price.is_some_and(|price| !price.is_valid()) {
-            "a price must be 0 or more"
-        } else if self.temperature.is_some_and(|value| !value.is_finite() || value < 0.0) {
-            "the temperature must be 0 or more"
-        } else if self.max_output_tokens == Some(0) {
-            "the output cap must be 1 or more"
-        } else {
-            return Ok(());
-        };
-        Err(ModelError::config(format!("{}: {problem}", self.name)))
-    }
-}
+use crate::{Environment, Meter, ModelError, ModelSpec, Price, Request, Turn};
 
 /// Share one between threads: it keeps connections, and learns what its server refuses and has cached.
 pub struct Model {
@@ -81,6 +48,7 @@ impl Model {
         Model::connect_in(spec, &environment).is_ok_and(|model| model.price().is_some())
     }
 
+    /// What it was made from.
     pub fn spec(&self) -> &ModelSpec {
         &self.spec
     }

@@ -16,13 +16,18 @@ pub(crate) const HOUR_WRITE_FACTOR: f64 = 2.0;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// For a prompt that is not cached.
     pub input: f64,
+    /// For the reply, reasoning included.
     pub output: f64,
+    /// For a prompt that is read from the cache.
     pub cache_read: Option<f64>,
+    /// For a prompt that is written to it.
     pub cache_write: Option<f64>,
 }
 
 impl Price {
+    /// The price of a model on the user's own hardware.
     pub const FREE: Price = Price { input: 0.0, output: 0.0, cache_read: None, cache_write: None };
 
     pub(crate) fn is_valid(&self) -> bool {

@@ -8,6 +8,7 @@ use crate::provider;
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// The providers' keys in this process's environment.
     pub fn of_process() -> Secrets {
         Secrets::of(&offshoot_net::variable)
     }
@@ -20,6 +21,7 @@ impl Secrets {
         Secrets(Vec::new()).and(provider::key_variables().filter_map(environment).chain(in_headers))
     }
 
+    /// These keys and `more`, less any that is a placeholder.
     pub fn and(mut self, more: impl IntoIterator<Item = String>) -> Secrets {
         self.0.extend(more.into_iter().filter(|value| is_secret(value)));
         // A key that is part of another would otherwise leave the rest of that one to be seen.
@@ -33,6 +35,7 @@ impl Secrets {
         self.0.iter().any(|key| text.contains(key) || text.contains(escaped(key).trim_matches('"')))
     }
 
+    /// `text` with each key replaced by `[key hidden]`.
     pub fn mask(&self, text: String) -> String {
         let hide =
             |text: String, key: &String| if text.contains(key) { text.replace(key, "[key hidden]") } else { text };

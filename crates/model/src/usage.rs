@@ -1,3 +1,5 @@
+//! Counts of tokens and their cost, which add up.
+
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
@@ -9,8 +11,11 @@ use serde::{Deserialize, Serialize};
 pub struct Usage {
     /// Input that was neither read from the cache nor written to it.
     pub input_tokens: u64,
+    /// Input that was read from the cache.
     pub cache_read_tokens: u64,
+    /// Input that was written to the cache.
     pub cache_write_tokens: u64,
+    /// All output, reasoning included.
     pub output_tokens: u64,
     /// The part of the output that was reasoning.
     pub reasoning_tokens: u64,

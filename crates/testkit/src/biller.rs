@@ -24,12 +24,16 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// Dollars per million tokens. Cache writes cost 1.25 times `input`, or twice for the one-hour lifetime.
 #[derive(Clone, Copy, Debug)]
 pub struct Rates {
+    /// For uncached input.
     pub input: f64,
+    /// For output.
     pub output: f64,
+    /// For input that is read from the cache.
     pub cache_read: f64,
 }
 
 impl Rates {
+    /// The dollars that `usage` comes to.
     pub fn cost(&self, usage: Usage) -> f64 {
         let at_input_rate = usage.input as f64 + 1.25 * usage.cache_write as f64 + 2.0 * usage.cache_write_hour as f64;
         (at_input_rate * self.input + usage.cache_read as f64 * self.cache_read + usage.output as f64 * self.output)
@@ -40,9 +44,11 @@ impl Rates {
 /// Dollars so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bill {
+    /// What the provider charged.
     pub charged: f64,
     /// With a cache that writes every block once, at the five-minute rate, and from then on always finds it.
     pub perfect: f64,
+    /// What it would have charged with no cache.
     pub uncached: f64,
 }
 
@@ -68,6 +74,7 @@ struct Ledger {
     bill: Bill,
 }
 
+/// Bills requests as a provider with a prompt cache does.
 pub struct Biller {
     rates: Rates,
     latency: Duration,
@@ -96,6 +103,7 @@ impl Biller {
         self.ledger.lock().skipped += time;
     }
 
+    /// The totals so far.
     pub fn bill(&self) -> Bill {
         self.ledger.lock().bill
     }

@@ -14,6 +14,7 @@ const LAUNCH: &str = "exec chromium --headless --remote-debugging-pipe --user-da
     --disable-component-update --no-proxy-server --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' \
     about:blank 3<&0 4>&1 </dev/null >/dev/null 2>&1";
 
+/// A headless browser with one page.
 pub struct Browser {
     process: Child,
     replies: BufReader<ChildStdout>,
@@ -74,6 +75,7 @@ impl Browser {
         self.go_to(&format!("file://{}", file.to_string_lossy().replace('#', "%23")));
     }
 
+    /// Loads the address.
     pub fn go_to(&mut self, address: &str) {
         let loader = self.call("Page.navigate", json!({"url": address}))["loaderId"].take();
         self.call("Page.setLifecycleEventsEnabled", json!({"enabled": true}));
@@ -89,6 +91,7 @@ impl Browser {
         self.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))");
     }
 
+    /// The value of a JavaScript expression in the page.
     #[track_caller]
     pub fn evaluate(&mut self, expression: &str) -> Value {
         let request = json!({"expression": expression, "returnByValue": true, "awaitPromise": true});

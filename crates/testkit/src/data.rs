@@ -22,49 +22,70 @@ pub fn read_json_lines<T: DeserializeOwned>(path: &Path) -> io::Result<Vec<T>> {
     Ok(values.collect::<Result<_, _>>()?)
 }
 
+/// A SWE-bench task.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Task {
+    /// Its id.
     pub instance_id: String,
     /// `owner/name`
     pub repo: String,
+    /// The commit with the bug.
     pub base_commit: String,
+    /// The project's release.
     pub version: String,
+    /// The issue.
     pub problem_statement: String,
 }
 
 /// A task with patches by several systems, labelled by the official harness.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Pool {
+    /// What the patches are for.
     #[serde(flatten)]
     pub task: Task,
+    /// The patches.
     pub candidates: Vec<Candidate>,
 }
 
+/// A patch with its label.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Candidate {
+    /// The system that made it.
     pub source: String,
+    /// A unified diff.
     pub patch: String,
+    /// Whether it passed the benchmark's tests.
     pub resolved: bool,
 }
 
 /// One attempt by a real model, a shell command a step.
 #[derive(Clone, Debug, Deserialize)]
 pub struct RecordedRun {
+    /// What the agent worked on.
     #[serde(flatten)]
     pub task: Task,
+    /// In order.
     pub steps: Vec<RecordedStep>,
+    /// Its final diff.
     pub patch: String,
+    /// Whether that passed the benchmark's tests.
     pub resolved: bool,
 }
 
+/// One turn of a recorded agent.
 #[derive(Clone, Debug, Deserialize)]
 pub struct RecordedStep {
+    /// What the model said.
     pub text: String,
+    /// Its reasoning, where that was recorded.
     pub reasoning: Option<String>,
     /// `None` where the reply was malformed.
     pub command: Option<String>,
+    /// What the command printed.
     pub output: String,
+    /// The whole prompt, cached or not.
     pub input_tokens: u64,
+    /// The reply.
     pub output_tokens: u64,
 }
 

@@ -15,10 +15,13 @@ use serde_json::Value;
 pub struct HttpRequest {
     /// Its place in the order of arrival, from 0.
     pub index: usize,
+    /// Such as `POST`.
     pub method: String,
     /// The path with its query.
     pub path: String,
+    /// Names and values, in the order sent.
     pub headers: Vec<(String, String)>,
+    /// As it was sent.
     pub body: Vec<u8>,
     /// When its last byte arrived.
     pub received: Instant,
@@ -27,14 +30,17 @@ pub struct HttpRequest {
 }
 
 impl HttpRequest {
+    /// The value of a header, by its name in lower case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
+    /// The body as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into_owned()
     }
 
+    /// The body as JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).expect("the request's body is JSON")
     }
@@ -56,10 +62,12 @@ pub struct HttpReply {
 }
 
 impl HttpReply {
+    /// A reply with this status and no body yet.
     pub fn new(status: u16) -> Self {
         Self { status, headers: Vec::new(), parts: Vec::new() }
     }
 
+    /// A whole reply in JSON.
     pub fn json(status: u16, body: &Value) -> Self {
         Self::new(status).header("content-type", "application/json").body(body.to_string())
     }
@@ -69,6 +77,7 @@ impl HttpReply {
         Self::new(200).header("content-type", "text/event-stream")
     }
 
+    /// Adds a header.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_owned(), value.to_owned()));
         self
@@ -90,6 +99,7 @@ impl HttpReply {
         self.body(format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap_or("message")))
     }
 
+    /// Waits before the next part of the body.
     pub fn pause(mut self, duration: Duration) -> Self {
         self.parts.push(Part::Pause(duration));
         self
@@ -154,6 +164,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// Serves on a free port of loopback until it is dropped.
     pub fn start(handler: impl Fn(&HttpRequest) -> HttpReply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port on loopback");
         let address = listener.local_addr().expect("the listener's address");
@@ -194,6 +205,7 @@ impl Server {
         self.shared.log.lock().clone()
     }
 
+    /// How many requests have arrived.
     pub fn request_count(&self) -> usize {
         self.shared.log.lock().len()
     }

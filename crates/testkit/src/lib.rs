@@ -1,6 +1,7 @@
 //! Support for tests and benchmarks: model servers on loopback, scratch repositories and a runner for the binary.
 //!
 //! Nothing here depends on the product's crates, so it checks them from outside. Failures panic, as a test's do.
+#![deny(missing_docs)]
 
 mod biller;
 mod browser;
@@ -16,7 +17,7 @@ pub use biller::{Bill, Biller, Rates};
 pub use browser::Browser;
 pub use data::{Candidate, Pool, RecordedRun, RecordedStep, Task, read_json_lines};
 pub use http::{HttpReply, HttpRequest, Server};
-pub use prompt::{Dialect, Message, Prompt, Role};
-pub use reply::{Call, Reply, Usage, script};
+pub use prompt::{Call, Dialect, Message, Prompt, Role};
+pub use reply::{Reply, Usage, script};
 pub use repository::{Repo, buggy, git};
 pub use runner::{Offshoot, Outcome, Running, wait_until};

@@ -2,17 +2,23 @@
 
 use serde_json::Value;
 
-use crate::{Call, HttpRequest};
+use crate::HttpRequest;
 
+/// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
+    /// OpenAI's Chat Completions.
     Chat,
+    /// Anthropic's Messages.
     Anthropic,
+    /// OpenAI's Responses.
     Responses,
+    /// Google's generateContent.
     Gemini,
 }
 
 impl Dialect {
+    /// The dialect that is spoken on this path.
     pub fn of_path(path: &str) -> Option<Self> {
         let path = path.split('?').next()?;
         let endings = [
@@ -26,33 +32,55 @@ impl Dialect {
     }
 }
 
+/// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// The user, or Offshoot.
     User,
+    /// The model.
     Assistant,
     /// One tool's result.
     Tool,
 }
 
+/// A call of a tool.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// The tool's name.
+    pub name: String,
+    /// JSON text, which a test may leave malformed.
+    pub arguments: String,
+}
+
+/// One message of a history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
+    /// Who it is from.
     pub role: Role,
+    /// All its text.
     pub text: String,
+    /// The tools that it calls.
     pub calls: Vec<Call>,
 }
 
+/// A request to a model.
 #[derive(Clone, Debug)]
 pub struct Prompt {
+    /// The format that it came in.
     pub dialect: Dialect,
     /// The request's place in the order of arrival, from 0.
     pub index: usize,
+    /// The provider's name for the model.
     pub model: String,
+    /// The system prompt.
     pub system: String,
     /// The names of the tools on offer.
     pub tools: Vec<String>,
     /// The JSON schema that the answer must follow.
     pub schema: Option<Value>,
+    /// The history.
     pub messages: Vec<Message>,
+    /// The body as JSON.
     pub body: Value,
     /// The body as it was sent.
     pub raw: String,
@@ -88,6 +116,7 @@ impl Prompt {
         self.texts(Role::Assistant).count()
     }
 
+    /// The text of each message from `role`.
     pub fn texts(&self, role: Role) -> impl DoubleEndedIterator<Item = &str> {
         self.messages.iter().filter(move |message| message.role == role).map(|message| message.text.as_str())
     }
@@ -102,6 +131,7 @@ impl Prompt {
         self.texts(Role::Tool).next_back().unwrap_or_default()
     }
 
+    /// Whether a tool of this name is on offer.
     pub fn has_tool(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool == name)
     }

@@ -2,32 +2,32 @@
 
 use serde_json::{Value, json};
 
-use crate::{HttpReply, Prompt, Server};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Call {
-    pub name: String,
-    /// JSON text, which a test may leave malformed.
-    pub arguments: String,
-}
+use crate::{Call, HttpReply, Prompt, Server};
 
 /// Token counts that do not overlap, except that `reasoning` is part of `output`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
+    /// Uncached input.
     pub input: u64,
+    /// Input that was read from the cache.
     pub cache_read: u64,
+    /// Written with the five-minute lifetime.
     pub cache_write: u64,
     /// Written with the one-hour lifetime.
     pub cache_write_hour: u64,
+    /// All output.
     pub output: u64,
+    /// The part of the output that was reasoning.
     pub reasoning: u64,
 }
 
 impl Usage {
+    /// Usage with no cache.
     pub fn new(input: u64, output: u64) -> Self {
         Self { input, output, ..Self::default() }
     }
 
+    /// The size of the prompt, cached or not.
     pub fn total_input(&self) -> u64 {
         self.input + self.cache_read + self.cache_write + self.cache_write_hour
     }
@@ -36,8 +36,11 @@ impl Usage {
 /// One assistant turn. The default is an empty one.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
+    /// What the model says.
     pub text: String,
+    /// What it thinks first.
     pub reasoning: String,
+    /// The tools that it calls.
     pub calls: Vec<Call>,
     /// Without it, four bytes count as a token.
     pub usage: Option<Usage>,
@@ -48,6 +51,7 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// A turn that only speaks.
     pub fn text(text: impl Into<String>) -> Self {
         Self::default().saying(text)
     }
@@ -57,46 +61,57 @@ impl Reply {
         Self::text(answer.to_string())
     }
 
+    /// A call of any tool.
     pub fn call(name: &str, arguments: Value) -> Self {
         Self::raw_call(name, &arguments.to_string())
     }
 
+    /// A call whose arguments need not be JSON.
     pub fn raw_call(name: &str, arguments: &str) -> Self {
         Self { calls: vec![Call { name: name.to_owned(), arguments: arguments.to_owned() }], ..Self::default() }
     }
 
+    /// Runs a command.
     pub fn bash(command: impl AsRef<str>) -> Self {
         Self::call("bash", json!({"command": command.as_ref()}))
     }
 
+    /// Runs a command with a time limit.
     pub fn bash_within(command: &str, seconds: u64) -> Self {
         Self::call("bash", json!({"command": command, "timeout": seconds}))
     }
 
+    /// A call of the editor.
     pub fn editor(arguments: Value) -> Self {
         Self::call("str_replace_editor", arguments)
     }
 
+    /// Reads a file.
     pub fn view(path: &str) -> Self {
         Self::editor(json!({"command": "view", "path": path}))
     }
 
+    /// Writes a file.
     pub fn create(path: &str, text: &str) -> Self {
         Self::editor(json!({"command": "create", "path": path, "file_text": text}))
     }
 
+    /// Replaces text in a file.
     pub fn str_replace(path: &str, old: &str, new: &str) -> Self {
         Self::editor(json!({"command": "str_replace", "path": path, "old_str": old, "new_str": new}))
     }
 
+    /// Inserts text after a line.
     pub fn insert(path: &str, line: usize, text: &str) -> Self {
         Self::editor(json!({"command": "insert", "path": path, "insert_line": line, "new_str": text}))
     }
 
+    /// Ends the attempt.
     pub fn task_done() -> Self {
         Self::call("task_done", json!({}))
     }
 
+    /// Sends `reply` in place of a turn.
     pub fn http(reply: HttpReply) -> Self {
         Self { http: Some(reply), ..Self::default() }
     }
@@ -112,18 +127,22 @@ impl Reply {
         self
     }
 
+    /// Sets the turn's text.
     pub fn saying(self, text: impl Into<String>) -> Self {
         Self { text: text.into(), ..self }
     }
 
+    /// Sets its reasoning.
     pub fn thinking(self, reasoning: impl Into<String>) -> Self {
         Self { reasoning: reasoning.into(), ..self }
     }
 
+    /// Sets the usage that is reported.
     pub fn costing(self, usage: Usage) -> Self {
         Self { usage: Some(usage), ..self }
     }
 
+    /// Marks it as stopped by the output limit.
     pub fn cut_off(self) -> Self {
         Self { cut_off: true, ..self }
     }

@@ -46,6 +46,7 @@ impl Repo {
         Self::with_files(buggy::FILES)
     }
 
+    /// The root of the checkout.
     pub fn path(&self) -> &Path {
         &self.root
     }
@@ -55,6 +56,7 @@ impl Repo {
         self.scratch.path().join(name)
     }
 
+    /// Writes a file, and makes its directories.
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().expect("a path inside the repository")).expect("the parents can be made");
@@ -62,14 +64,17 @@ impl Repo {
         self
     }
 
+    /// A file's text.
     pub fn read(&self, path: &str) -> String {
         String::from_utf8(self.read_bytes(path)).expect("the file is UTF-8")
     }
 
+    /// A file's bytes.
     pub fn read_bytes(&self, path: &str) -> Vec<u8> {
         fs::read(self.root.join(path)).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
     }
 
+    /// Runs git in the checkout, and gives what it printed.
     pub fn git(&self, arguments: &[&str]) -> String {
         git(&self.root, arguments)
     }
@@ -81,6 +86,7 @@ impl Repo {
         self
     }
 
+    /// Writes the files and commits them.
     pub fn commit_files<T: AsRef<[u8]>>(&self, files: &[(&str, T)]) -> &Self {
         for (path, content) in files {
             self.write(path, content);
@@ -110,10 +116,13 @@ impl Repo {
 pub mod buggy {
     use crate::Reply;
 
+    /// The bug, as a user reports it.
     pub const ISSUE: &str = "mean([1, 2]) returns 1, but it should return 1.5";
+    /// The file with the bug.
     pub const FILE: &str = "stats.py";
     /// The faulty expression in [`FILE`].
     pub const BUG: &str = "sum(values) // len(values)";
+    /// The expression that fixes it.
     pub const FIX: &str = "sum(values) / len(values)";
     /// As right as [`FIX`], with another syntax tree.
     pub const OTHER_FIX: &str = "float(sum(values)) / len(values)";
@@ -121,10 +130,12 @@ pub mod buggy {
     pub const NON_FIX: &str = "int(sum(values) / len(values))";
     /// Satisfies the issue's example and breaks `test_mean_of_three`.
     pub const REGRESSION: &str = "sum(values) / 2";
+    /// Runs the project's tests.
     pub const TEST_COMMAND: &str = "python3 -m unittest";
     /// Fails until the bug is fixed.
     pub const REPRODUCTION: &str = "python3 -c 'import stats; assert stats.mean([1, 2]) == 1.5'";
 
+    /// The project, as paths and their content.
     pub const FILES: &[(&str, &str)] = &[
         (".gitignore", "__pycache__/\n.env\n"),
         (FILE, include_str!("../fixtures/buggy/stats.py")),

@@ -16,6 +16,7 @@ use crate::Server;
 /// What toolchains need in order to be found.
 const INHERITED: &[&str] = &["PATH", "HOME", "TMPDIR", "CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "JAVA_HOME"];
 
+/// The binary, with an environment and a state directory of its own.
 pub struct Offshoot {
     binary: PathBuf,
     directory: PathBuf,
@@ -39,6 +40,7 @@ impl Offshoot {
             .env("XDG_CONFIG_HOME", config)
     }
 
+    /// Sets a variable for every later command.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.environment.push((name.into(), value.as_ref().into()));
         self
@@ -64,6 +66,7 @@ impl Offshoot {
         self.scratch.path().join("state")
     }
 
+    /// A command to adjust before it is started.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(arguments).current_dir(&self.directory).stdin(Stdio::null());
@@ -78,20 +81,24 @@ impl Offshoot {
         command
     }
 
+    /// Runs the binary to its end.
     pub fn run(&self, arguments: &[&str]) -> Outcome {
         self.spawn(arguments).wait()
     }
 
+    /// The same, with this on standard input.
     pub fn run_with_input(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Outcome {
         let file = NamedTempFile::new().expect("a temporary file");
         fs::write(&file, input).expect("the input can be written");
         Running::start(self.command(arguments).stdin(File::open(&file).expect("the input can be read"))).wait()
     }
 
+    /// Runs [`Offshoot::solve_command`] to its end.
     pub fn solve(&self, server: &Server, issue: &str, arguments: &[&str]) -> Outcome {
         Running::start(&mut self.solve_command(server, issue, arguments)).wait()
     }
 
+    /// Starts the binary without waiting for it.
     pub fn spawn(&self, arguments: &[&str]) -> Running {
         Running::start(&mut self.command(arguments))
     }
@@ -112,6 +119,7 @@ pub struct Running {
 }
 
 impl Running {
+    /// Starts any command.
     pub fn start(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("a temporary file"));
         let handle = |file: &NamedTempFile| file.reopen().expect("the file can be opened");
@@ -128,10 +136,12 @@ impl Running {
         Self { child, stdout, stderr }
     }
 
+    /// The process's id.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
+    /// Whether it has ended.
     pub fn has_exited(&mut self) -> bool {
         self.child.try_wait().expect("the child can be waited for").is_some()
     }
@@ -148,6 +158,7 @@ impl Running {
         self.wait()
     }
 
+    /// Waits for its end.
     pub fn wait(mut self) -> Outcome {
         let code = self.child.wait().expect("the child can be waited for").code();
         let read = |file| String::from_utf8_lossy(&fs::read(file).expect("the output can be read")).into_owned();
@@ -162,21 +173,26 @@ impl Drop for Running {
     }
 }
 
+/// How a process ended.
 #[derive(Clone, Debug)]
 pub struct Outcome {
     /// `None` if a signal ended it.
     pub code: Option<i32>,
+    /// What it printed as its result.
     pub stdout: String,
+    /// What it said besides.
     pub stderr: String,
 }
 
 impl Outcome {
+    /// Asserts the exit status.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "\nstdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
         self
     }
 
+    /// Asserts status 0.
     #[track_caller]
     pub fn success(self) -> Self {
         self.exits(0)
@@ -189,6 +205,7 @@ impl Outcome {
         self
     }
 
+    /// Standard output as JSON.
     #[track_caller]
     pub fn json(&self) -> Value {
         match serde_json::from_str(&self.stdout) {

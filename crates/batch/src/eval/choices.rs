@@ -13,9 +13,11 @@ use serde::Serialize;
 use super::clones::Base;
 use crate::pools::Task;
 
+/// What a selector chose for one task, and why.
 #[derive(Serialize)]
 pub struct Choice {
     instance_id: String,
+    /// An index into the pool's patches.
     pub winner: Option<usize>,
     reason: String,
     assessments: Vec<Assessment>,

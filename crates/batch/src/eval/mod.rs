@@ -17,19 +17,28 @@ pub use strategies::{Point, svg};
 
 use crate::pools::{self, Pool, Task};
 
+/// The scores of an experiment.
 #[derive(Serialize)]
 pub struct Report {
+    /// How many tasks were scored.
     pub tasks: usize,
+    /// In the order that they were run.
     pub selectors: Vec<SelectorReport>,
+    /// Empty without recorded runs.
     pub strategies: Vec<Point>,
 }
 
+/// How one selector did.
 #[derive(Serialize)]
 pub struct SelectorReport {
+    /// Its name.
     pub selector: String,
+    /// Over all tasks.
     #[serde(flatten)]
     pub score: Score,
+    /// By `owner/name`.
     pub by_repository: BTreeMap<String, Score>,
+    /// One for each task.
     pub choices: Vec<Choice>,
 }
 

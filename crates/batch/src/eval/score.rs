@@ -30,11 +30,16 @@ impl Labels {
     }
 }
 
+/// Shares of the tasks that are resolved, from 0 to 1.
 #[derive(Serialize)]
 pub struct Score {
+    /// How many tasks the shares are of.
     pub tasks: usize,
+    /// By the selector's choice.
     pub resolved: f64,
+    /// By a random pick.
     pub random: f64,
+    /// By a pick that knows the labels.
     pub perfect: f64,
     /// The share of the way from random to perfect; null if they are the same.
     pub gap_closed: Option<f64>,
@@ -43,7 +48,7 @@ pub struct Score {
 }
 
 impl Score {
-    pub fn of(results: &[TaskResult]) -> Score {
+    pub(crate) fn of(results: &[TaskResult]) -> Score {
         let (tasks, total) = (results.len(), sum(results.iter().copied()));
         let mut random = fastrand::Rng::with_seed(0);
         let resample = |_| gap_closed(sum((0..tasks).map(|_| results[random.usize(..tasks)])));

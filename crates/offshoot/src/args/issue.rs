@@ -1,3 +1,5 @@
+//! Takes words, a file or an address, and gives the text of the issue.
+
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};

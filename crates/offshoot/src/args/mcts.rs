@@ -1,3 +1,5 @@
+//! Takes the flags of tree search and debate, and changes their settings.
+
 use clap::Args;
 use offshoot_history::MctsSettings;
 

@@ -1,3 +1,5 @@
+//! Takes the flags that name models, servers, prices and the budget, and changes their settings.
+
 use clap::Args;
 use offshoot_history::{Role, Settings};
 use offshoot_model::{ModelError, ModelSpec, Price, providers};

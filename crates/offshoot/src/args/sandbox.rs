@@ -1,3 +1,5 @@
+//! Takes the sandbox's flags, and changes its settings.
+
 use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};

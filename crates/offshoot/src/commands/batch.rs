@@ -1,3 +1,5 @@
+//! `offshoot batch`: takes instances, and writes predictions.
+
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 

@@ -1,3 +1,5 @@
+//! `offshoot code`: takes a query, and prints what the code graph answers.
+
 use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::Path;

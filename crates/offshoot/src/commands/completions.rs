@@ -1,3 +1,5 @@
+//! `offshoot completions`: takes a shell's name, and prints its script.
+
 use anyhow::Result;
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;

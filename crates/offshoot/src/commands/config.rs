@@ -1,3 +1,5 @@
+//! `offshoot config`: prints each setting with its origin, or a built-in prompt.
+
 use anyhow::Result;
 use clap::Args;
 use offshoot_engine::prompt::Prompt;

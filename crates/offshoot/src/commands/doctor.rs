@@ -1,3 +1,5 @@
+//! `offshoot doctor`: tries what a run needs, and prints a line for each.
+
 use std::path::Path;
 use std::sync::mpsc;
 use std::thread;

@@ -1,3 +1,5 @@
+//! `offshoot gc`: frees the disk space of stored runs.
+
 use anyhow::Result;
 use clap::Args;
 use indicatif::HumanBytes;

@@ -1,3 +1,5 @@
+//! `offshoot report`: takes a run or a batch, and writes it as HTML.
+
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Result, ensure};

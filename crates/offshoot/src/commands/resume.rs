@@ -1,3 +1,5 @@
+//! `offshoot resume`: takes an unfinished run, and gives its patch.
+
 use std::path::Path;
 
 use anyhow::Result;

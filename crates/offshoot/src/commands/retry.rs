@@ -1,3 +1,5 @@
+//! `offshoot retry`: takes a finished run, adds attempts, and gives the new choice.
+
 use std::path::Path;
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `offshoot runs`: lists the stored runs.
+
 use std::path::Path;
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `offshoot select`: takes patches, and gives the best.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};

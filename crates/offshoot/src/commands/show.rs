@@ -1,3 +1,5 @@
+//! `offshoot show`: takes a stored run, and prints its summary, a step or a patch.
+
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};

@@ -1,3 +1,5 @@
+//! `offshoot solve`: takes an issue, and gives a patch.
+
 use std::path::Path;
 
 use anyhow::Result;

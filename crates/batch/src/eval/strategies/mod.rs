@@ -19,14 +19,18 @@ const SIZES: [usize; 5] = [1, 2, 3, 5, 10];
 const CONTENDERS: [(&str, &[&str]); 3] =
     [("sample", &["vote", "evidence"]), ("replay", &["vote"]), ("auto", &["evidence"])];
 
+/// How one strategy and selector did at one `-n`.
 #[derive(Clone, Serialize)]
 pub struct Point {
+    /// The strategy's name.
     pub strategy: &'static str,
+    /// The selector's name.
     pub selector: &'static str,
     /// The value of `-n`.
     pub allowed: usize,
     /// The mean number that was made.
     pub attempts: f64,
+    /// The share of tasks that were resolved.
     pub resolved: f64,
     /// As a share of what `sample` is billed at the largest `-n`.
     pub cost: f64,

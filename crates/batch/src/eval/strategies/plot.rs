@@ -13,6 +13,7 @@ const WIDTH: f64 = 630.0;
 const BOTTOM: f64 = 330.0;
 const HEIGHT: f64 = 280.0;
 
+/// Draws one curve for each strategy and selector.
 pub fn svg(points: &[Point]) -> Result<String> {
     let percents = || points.iter().map(|point| point.resolved * 100.0);
     let low = percents().fold(100.0, f64::min).floor();

@@ -1,3 +1,5 @@
+//! `offshoot demo`: makes a small project with a bug, and solves it.
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};

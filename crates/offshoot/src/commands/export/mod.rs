@@ -1,3 +1,5 @@
+//! `offshoot export`: takes a stored run, and writes its trajectories.
+
 mod atif;
 
 use std::fs;
