@@ -42,11 +42,8 @@ impl Summary {
     pub fn of(results: &Results, instances: &[Instance], malformed: Vec<Malformed>) -> Summary {
         let records: Vec<_> = instances.iter().filter_map(|instance| results.get(instance)).collect();
         let mut empty: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for record in &records {
-            record
-                .why_empty()
-                .into_iter()
-                .for_each(|why| empty.entry(why).or_default().push(record.instance_id.clone()));
+        for (why, record) in records.iter().filter_map(|record| Some((record.why_empty()?, record))) {
+            empty.entry(why).or_default().push(record.instance_id.clone());
         }
         let has_ended =
             |instance: &&Instance| results.get(instance).is_some_and(|it| it.finished || it.failure.is_some());

@@ -1,8 +1,9 @@
 //! Takes the unfinished tasks and works through them, some number at a time, adding each result as it comes.
 
 use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -39,26 +40,27 @@ impl Batch {
         waiting.sort_by_key(|instance| results.get(instance).is_some_and(|record| record.attempts > 0));
         let mut images = Images::of(self, &waiting);
         let mut costs: Vec<f64> = results.finished(instances).map(Record::cost).collect();
-        let (sender, receiver) = std::sync::mpsc::channel::<&str>();
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let (mut running, mut provider_failures) = (0, 0);
         thread::scope(|scope| {
-            let mut running: HashMap<&str, (&Instance, ScopedJoinHandle<Ended>)> = HashMap::new();
-            let mut provider_failures = 0;
             loop {
-                while running.len() < self.workers
-                    && can_afford(budget.as_deref(), running.len(), &costs)
+                while running < self.workers
+                    && can_afford(budget.as_deref(), running, &costs)
                     && let Some(instance) = waiting.pop()
                 {
                     images.note_use(instance);
-                    let (observer, budget) = (progress.started(instance), budget.as_ref());
-                    let done = Done(&instance.instance_id, sender.clone());
-                    let worker = scope.spawn(move || (task::work(self, instance, budget, observer), done).0);
-                    running.insert(&instance.instance_id, (instance, worker));
+                    let (observer, budget, sender) = (progress.started(instance), budget.as_ref(), &sender);
+                    let work = AssertUnwindSafe(move || task::work(self, instance, budget, observer));
+                    scope.spawn(move || {
+                        _ = sender.send((instance, catch_unwind(work).unwrap_or_else(|_| crashed(instance))))
+                    });
+                    running += 1;
                 }
-                if running.is_empty() {
+                if running == 0 {
                     return;
                 }
-                if let Some((instance, worker)) = receiver.recv_timeout(TICK).ok().and_then(|id| running.remove(id)) {
-                    let Ended { record, halts_batch } = worker.join().unwrap_or_else(|_| crashed(instance));
+                if let Ok((instance, Ended { record, halts_batch })) = receiver.recv_timeout(TICK) {
+                    running -= 1;
                     let by_provider = record.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Provider);
                     provider_failures = if by_provider { provider_failures + 1 } else { 0 };
                     progress.ended(&record);
@@ -73,16 +75,6 @@ impl Batch {
                 on_tick(results);
             }
         });
-    }
-}
-
-/// Reports a task's end when dropped, which a panic does too.
-struct Done<'a>(&'a str, std::sync::mpsc::Sender<&'a str>);
-
-impl Drop for Done<'_> {
-    fn drop(&mut self) {
-        // The receiver outlives every worker.
-        let _ = self.1.send(self.0);
     }
 }
 

@@ -55,28 +55,24 @@ impl Model {
 
     /// `None` if the price is unknown, which is not the same as free.
     pub fn price(&self) -> Option<Price> {
-        match &self.backend {
-            Backend::Remote(remote) => remote.price(),
-            #[cfg(feature = "local")]
-            Backend::Local(_) => Some(Price::FREE),
-        }
+        self.remote().map_or(Some(Price::FREE), Remote::price)
     }
 
     /// Whether it is known to reason before it answers, so that it needs no tool for that.
     pub fn reasons(&self) -> bool {
-        match &self.backend {
-            Backend::Remote(remote) => remote.reasons(),
-            #[cfg(feature = "local")]
-            Backend::Local(_) => false,
-        }
+        self.remote().is_some_and(Remote::reasons)
     }
 
     /// False for the embedded model, and once a server has refused tools.
     pub fn supports_tools(&self) -> bool {
+        self.remote().is_some_and(Remote::supports_tools)
+    }
+
+    fn remote(&self) -> Option<&Remote> {
         match &self.backend {
-            Backend::Remote(remote) => remote.supports_tools(),
+            Backend::Remote(remote) => Some(remote),
             #[cfg(feature = "local")]
-            Backend::Local(_) => false,
+            Backend::Local(_) => None,
         }
     }
 

@@ -7,7 +7,6 @@ use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use offshoot_history::Settings;
 use offshoot_local_model::{Library, Progress};
 use offshoot_model::ModelError;
-use parking_lot::Mutex;
 
 use crate::ui::terminal;
 
@@ -33,46 +32,33 @@ pub fn limit_threads() {
 pub fn prepare(settings: &Settings) -> offshoot_engine::Result<()> {
     let specs = settings.coders.iter().chain(settings.role_models.values());
     for name in specs.filter_map(|spec| spec.name.strip_prefix("local/")) {
-        let display = Mutex::new(Display::default());
-        let prepare = || Library::from_env()?.prepare(&name.parse()?, &|progress| display.lock().show(progress));
+        let bar = ProgressBar::no_length();
+        let prepare = || Library::from_env()?.prepare(&name.parse()?, &|progress| show(&bar, progress));
         prepare().map_err(ModelError::from)?;
     }
     Ok(())
 }
 
-/// A bar on a terminal, and a line for each quarter elsewhere.
-#[derive(Default)]
-struct Display {
-    heading: &'static str,
-    bar: Option<ProgressBar>,
-    quarters_said: u64,
-}
-
-impl Display {
-    fn show(&mut self, progress: Progress) {
-        let (heading, size, figures, done, total) = match progress {
-            Progress::Waiting => return terminal::say("Waiting for another process that is preparing the model."),
-            Progress::Downloading { done, total } => {
-                // A server that states no size has a total that grows with the download.
-                let size = if done < total { format!(" ({})", DecimalBytes(total)) } else { String::new() };
-                ("Downloading the model", size, "{decimal_bytes}, {eta} left", done, total)
-            }
-            Progress::Quantising { done, total } => ("Quantising it, once", String::new(), "{percent}%", done, total),
-        };
-        if self.heading != heading {
-            let style = ProgressStyle::with_template(&format!("{{bar:40}} {figures}"));
-            let bar = ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-            *self = Display { heading, bar: Some(bar), quarters_said: 0 };
-            terminal::say(&format!("{heading}{size}."));
-        }
-        if let Some(bar) = &self.bar {
-            bar.set_length(total);
-            bar.set_position(done);
-        }
-        let quarters = (4 * done).checked_div(total).unwrap_or(0);
-        if quarters > self.quarters_said && !io::stderr().is_terminal() {
-            self.quarters_said = quarters;
-            terminal::say(&format!("  {}%", 25 * quarters));
-        }
+/// Shows `progress` as a bar on a terminal, and as a line for each quarter elsewhere. The bar's prefix is its stage.
+fn show(bar: &ProgressBar, progress: Progress) {
+    let (heading, figures, done, total) = match progress {
+        Progress::Waiting => return terminal::say("Waiting for another process that is preparing the model."),
+        Progress::Downloading { done, total } => ("Downloading the model", "{decimal_bytes}, {eta} left", done, total),
+        Progress::Quantising { done, total } => ("Quantising it, once", "{percent}%", done, total),
+    };
+    if bar.prefix() != heading {
+        // A server that states no size has a total that grows with the download.
+        let has_size = matches!(progress, Progress::Downloading { .. }) && done < total;
+        let size = has_size.then(|| format!(" ({})", DecimalBytes(total)));
+        bar.suspend(|| terminal::say(&format!("{heading}{}.", size.unwrap_or_default())));
+        ProgressStyle::with_template(&format!("{{bar:40}} {figures}")).into_iter().for_each(|it| bar.set_style(it));
+        bar.set_prefix(heading);
+        bar.reset();
     }
+    let quarters = |done: u64| (4 * done).checked_div(total).unwrap_or(0);
+    if quarters(done) > quarters(bar.position()) && !io::stderr().is_terminal() {
+        terminal::say(&format!("  {}%", 25 * quarters(done)));
+    }
+    bar.set_length(total);
+    bar.set_position(done);
 }

@@ -7,7 +7,6 @@ use offshoot_engine::candidate::Candidate;
 use offshoot_engine::{Run, select};
 use offshoot_history::store::Store;
 use offshoot_history::{Assessment, Settings, Tests, Verdict};
-use offshoot_sandbox::patch;
 use serde::Serialize;
 
 use super::clones::Base;
@@ -77,7 +76,7 @@ impl Experiment<'_> {
         let Some(clones) = self.clones else { return Ok(candidates) };
         let base = Base::find(clones, task)?;
         for (candidate, submission) in candidates.iter_mut().zip(&task.patches) {
-            match patch::changes(&submission.bytes, |path| base.read(path)) {
+            match offshoot_patch::changes(&submission.bytes, |path| base.read(path)) {
                 Ok(changes) => candidate.changes = changes,
                 Err(error) => candidate.fault = Some(error.to_string()),
             }
@@ -89,8 +88,7 @@ impl Experiment<'_> {
     pub(super) fn in_checkouts(&self, runs: &RealRuns, tasks: &[Task], is_worth_it: &[bool]) -> Result<Choices> {
         let clones =
             self.clones.context("models and tests need the repositories. Name their directory with --repos")?;
-        let mut spent = 0.0;
-        let mut choices = Vec::new();
+        let (mut spent, mut choices) = (0.0, Vec::new());
         for (task, is_worth_it) in tasks.iter().zip(is_worth_it) {
             let verdict = if *is_worth_it {
                 runs.run(clones, task, &mut spent).with_context(|| format!("cannot choose for {}", task.instance_id))?

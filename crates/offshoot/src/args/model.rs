@@ -123,10 +123,8 @@ fn limit(text: &str) -> Result<Limit, String> {
 fn served(argument: &str) -> Result<(String, String), String> {
     let (provider, url) = entry(argument)?;
     if !providers().any(|known| known.eq_ignore_ascii_case(&provider)) {
-        return Err(format!(
-            "there is no provider `{provider}`. Use one of {}",
-            Vec::from_iter(providers()).join(", ")
-        ));
+        let known = Vec::from_iter(providers()).join(", ");
+        return Err(format!("there is no provider `{provider}`. Use one of {known}"));
     }
     Ok((provider, url))
 }

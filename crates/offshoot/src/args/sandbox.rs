@@ -65,10 +65,6 @@ fn backend() -> impl TypedValueParser<Value = Backend> {
 }
 
 fn processors(number: &str) -> Result<f64, &'static str> {
-    number
-        .trim()
-        .parse()
-        .ok()
-        .filter(|number: &f64| (0.01..1e6).contains(number))
-        .ok_or("give a number such as 2 or 0.5")
+    let number = number.trim().parse().ok();
+    number.filter(|number: &f64| (0.01..1e6).contains(number)).ok_or("give a number such as 2 or 0.5")
 }

@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use clap::Args;
 use offshoot_engine::outcome::Outcome;
 use offshoot_engine::{Observer, Run};
 use offshoot_history::store::StoredRun;
 use offshoot_history::{Event, Settings, Tree};
 
 use super::apply;
-use crate::args::OutputArgs;
+use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun};
 use crate::exit::{self, Status};
 use crate::home;
 use crate::ui::events::{self, Update};
@@ -18,27 +19,19 @@ use crate::ui::summary::{Occasion, Summary};
 use crate::ui::terminal::{self, Screen};
 use crate::ui::{diff, progress};
 
-/// Starts a run of attempts. It can be resumed from its first event, which matters when `--setup` takes minutes.
+/// Starts a run. One of attempts can be resumed from its first event, which matters when `--setup` takes minutes.
+/// One that only chooses has nothing to resume until it is given its patches.
 pub fn create(settings: Settings, output: &OutputArgs) -> Result<Run> {
     let (mut show, flags) = (progress::observer(output.events.as_deref())?, output.clone());
     let observer: Observer = Box::new(move |stored, event, tree| {
-        if let Event::Configured(_) = event {
+        if matches!(event, Event::Configured(settings) if !settings.only_chooses) {
             offer_to_resume(stored, &flags);
         }
         show(stored, event, tree);
     });
-    // A run that fails to start is deleted.
-    start(settings, observer).inspect_err(|_| exit::set_resume_hint(None))
-}
-
-/// Starts a run that has nothing to resume until it is given its patches.
-pub fn create_for_choosing(settings: Settings, output: &OutputArgs) -> Result<Run> {
-    start(settings, progress::observer(output.events.as_deref())?)
-}
-
-fn start(settings: Settings, observer: Observer) -> Result<Run> {
     exit::stop_on_interrupt()?;
-    Ok(Run::create(&home::store()?, settings, observer)?)
+    // A run that fails to start is deleted.
+    Ok(Run::create(&home::store()?, settings, observer).inspect_err(|_| exit::set_resume_hint(None))?)
 }
 
 fn offer_to_resume(stored: &StoredRun, output: &OutputArgs) {
@@ -47,16 +40,44 @@ fn offer_to_resume(stored: &StoredRun, output: &OutputArgs) {
     exit::set_resume_hint(Some(format!("offshoot resume {}{flags}", stored.id)));
 }
 
-pub fn reopen(stored: &StoredRun, adjust: impl FnOnce(&mut Settings), output: &OutputArgs) -> Result<Run> {
-    exit::stop_on_interrupt()?;
-    Ok(Run::reopen(&home::store()?, stored, adjust, progress::observer(output.events.as_deref())?)?)
+/// The flags of every command that goes on with a stored run.
+#[derive(Args)]
+pub struct ReopenArgs {
+    #[command(flatten)]
+    pub which: WhichRun,
+    /// How many attempts run at once [default: as before]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<usize>,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    mcp: McpArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl ReopenArgs {
+    /// Takes up the run with these flags, and the changes that `adjust` makes.
+    pub fn reopen(&self, stored: &StoredRun, adjust: impl FnOnce(&mut Settings)) -> Result<Run> {
+        exit::stop_on_interrupt()?;
+        let adjust = |settings: &mut Settings| {
+            settings.jobs = self.jobs.unwrap_or(settings.jobs);
+            self.model.apply(settings);
+            self.mcp.apply(settings);
+            adjust(settings);
+        };
+        Ok(Run::reopen(&home::store()?, stored, adjust, progress::observer(self.output.events.as_deref())?)?)
+    }
 }
 
 /// Works until a patch is chosen, then hands it over.
 pub fn finish(run: Run, output: &OutputArgs) -> Result<Status> {
     let (stored, started) = (run.stored.clone(), Instant::now());
     offer_to_resume(&stored, output);
-    let solved = terminal::without_live(|| prepare_models(run.settings())).and_then(|()| run.solve());
+    #[cfg(feature = "local")]
+    let solved = terminal::without_live(|| crate::local_model::prepare(run.settings())).and_then(|()| run.solve());
+    #[cfg(not(feature = "local"))]
+    let solved = run.solve();
     let tree = run.tree().clone();
     // The sandbox must let go of the checkout before anything is applied to it.
     drop(run);
@@ -74,14 +95,6 @@ pub fn finish(run: Run, output: &OutputArgs) -> Result<Status> {
         terminal::warn(&format!("old checkpoints were not cleaned up: {error}"));
     }
     status
-}
-
-#[cfg(feature = "local")]
-use crate::local_model::prepare as prepare_models;
-
-#[cfg(not(feature = "local"))]
-fn prepare_models(_: &Settings) -> offshoot_engine::Result<()> {
-    Ok(())
 }
 
 /// Prints the result of a run that had already finished, and applies it if asked.

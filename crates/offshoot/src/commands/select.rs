@@ -90,7 +90,7 @@ impl Select {
         ensure!(from_stdin <= 1, "standard input can be read only once. Put all but one of the inputs in files");
         let (submissions, their_issue) = self.read_patches()?;
         let issue = self.file.as_deref().map(IssueArgs::read_file).transpose()?.unwrap_or(their_issue);
-        let run = lifecycle::create_for_choosing(self.choosing.settings(&repository, issue)?, &self.output)?;
+        let run = lifecycle::create(self.choosing.settings(&repository, issue)?, &self.output)?;
         run.submit(&submissions)?;
         lifecycle::finish(run, &self.output)
     }

@@ -1,7 +1,7 @@
 //! Reads files, variables and flags as layers of settings.
 
 use std::path::{self, Path, PathBuf};
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::parser::ValueSource;
@@ -133,7 +133,7 @@ impl TomlFile<'_> {
         for (name, value) in table {
             let origin = self.origin(name.span().start);
             let Some(key) = Key::named(name.get_ref()) else {
-                let complaint = format!("{origin}: {}", Unknown(name.get_ref()));
+                let complaint = format!("{origin}: {}", unknown_key(name.get_ref()));
                 // The user's slip could lose a budget. A project's file may just be written for a later release.
                 ensure!(!self.is_trusted, complaint);
                 terminal::warn(&complaint);
@@ -200,15 +200,11 @@ fn expected(shape: Shape) -> &'static str {
     }
 }
 
-struct Unknown<'a>(&'a str);
-
-impl fmt::Display for Unknown<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "there is no setting `{}`. ", text::headline(self.0, 60))?;
-        match Key::most_like(self.0) {
-            _ if self.0.to_lowercase().ends_with("key") => write!(formatter, "Keys are read from the environment only"),
-            Some(key) => write!(formatter, "Did you mean `{}`?", key.name()),
-            None => write!(formatter, "`offshoot config --no-config` lists them"),
-        }
-    }
+fn unknown_key(name: &str) -> String {
+    let advice = match Key::most_like(name) {
+        _ if name.to_lowercase().ends_with("key") => "Keys are read from the environment only".into(),
+        Some(key) => format!("Did you mean `{}`?", key.name()),
+        None => "`offshoot config --no-config` lists them".into(),
+    };
+    format!("there is no setting `{}`. {advice}", text::headline(name, 60))
 }

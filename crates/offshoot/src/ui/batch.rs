@@ -10,7 +10,7 @@ use offshoot_history::{Event, text};
 use offshoot_model::Usage;
 use parking_lot::Mutex;
 
-use super::line::{self, BAD, BOLD, DIM, DOUBT, GOOD, Line};
+use super::line::{self, BAD, BOLD, DIM, DOUBT, GOOD, Line, PLAIN};
 use super::terminal::{self, Screen};
 use super::words;
 
@@ -24,8 +24,7 @@ struct Progress {
     total: usize,
     finished: usize,
     failed: usize,
-    of_finished: Usage,
-    of_failed: Usage,
+    of_ended: Usage,
     running: BTreeMap<String, Row>,
 }
 
@@ -40,11 +39,11 @@ struct Row {
 impl Table {
     pub fn new(instances: &[Instance], results: &Results) -> Table {
         let finished: Vec<_> = results.finished(instances).collect();
-        let (total, of_finished) = (instances.len(), finished.iter().map(|record| record.usage).sum());
+        let (total, of_ended) = (instances.len(), finished.iter().map(|record| record.usage).sum());
         if !finished.is_empty() {
             terminal::say(&format!("Already finished: {} of {}.", finished.len(), text::count(total, "task")));
         }
-        let progress = Progress { total, finished: finished.len(), of_finished, ..Progress::default() };
+        let progress = Progress { total, finished: finished.len(), of_ended, ..Progress::default() };
         let progress = Arc::new(Mutex::new(progress));
         if terminal::can_be_live() {
             let progress = Arc::clone(&progress);
@@ -78,13 +77,16 @@ impl offshoot_batch::Progress for Table {
             (None, Some(reason)) => (DOUBT, format!("no patch: {reason}")),
             (None, None) => (GOOD, format!("a patch, from {}", text::count(record.attempts, "attempt"))),
         };
-        let place = self.0.lock().end(record);
+        let mut progress = self.0.lock();
+        progress.running.remove(&record.instance_id);
+        progress.finished += usize::from(record.finished);
+        progress.failed += usize::from(!record.finished);
+        progress.of_ended += record.usage;
+        let place = format!("[{}/{}]", progress.finished + progress.failed, progress.total);
+        drop(progress);
         let mut lines = result.lines().map(|line| Line::of(style, line));
-        let heading = Line::of(DIM, place).then(Line::plain(format!(
-            " {} ({}): ",
-            record.instance_id,
-            words::spent(&record.usage)
-        )));
+        let heading =
+            Line::of(DIM, place).and(PLAIN, format!(" {} ({}): ", record.instance_id, words::spent(&record.usage)));
         let first = heading.then(lines.next().unwrap_or_default());
         terminal::say_lines(&[first].into_iter().chain(lines).collect::<Vec<_>>());
     }
@@ -120,21 +122,9 @@ impl Drop for Table {
 }
 
 impl Progress {
-    /// Returns the task's place among those that have ended, such as `[3/50]`.
-    fn end(&mut self, record: &Record) -> String {
-        self.running.remove(&record.instance_id);
-        let (count, usage) = match record.finished {
-            true => (&mut self.finished, &mut self.of_finished),
-            false => (&mut self.failed, &mut self.of_failed),
-        };
-        *count += 1;
-        *usage += record.usage;
-        format!("[{}/{}]", self.finished + self.failed, self.total)
-    }
-
     fn paint(&self, screen: Screen) -> Vec<Line> {
         let Progress { total, finished, failed, .. } = self;
-        let usage: Usage = self.running.values().map(|row| row.usage).chain([self.of_finished, self.of_failed]).sum();
+        let usage: Usage = self.running.values().map(|row| row.usage).chain([self.of_ended]).sum();
         let mut lines =
             vec![Line::of(BOLD, format!("{finished} of {total} finished, {failed} failed, {}", words::spent(&usage)))];
         // A table that scrolls cannot be painted over.
@@ -154,14 +144,7 @@ impl Progress {
 impl Row {
     fn cells(&self, id: &str) -> Vec<Line> {
         let (spent, time) = (words::spent(&self.usage), words::duration(self.started.elapsed()));
-        let cells = [
-            text::headline(id, 40),
-            self.attempts.to_string(),
-            self.steps.to_string(),
-            spent,
-            time,
-            self.action.clone(),
-        ];
-        cells.map(Line::plain).to_vec()
+        let (attempts, steps) = (self.attempts.to_string(), self.steps.to_string());
+        [text::headline(id, 40), attempts, steps, spent, time, self.action.clone()].map(Line::plain).to_vec()
     }
 }

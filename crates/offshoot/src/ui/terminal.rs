@@ -163,6 +163,7 @@ fn take_live() -> Option<Painter> {
 }
 
 /// Lends the bottom of the terminal to `work`, for a progress bar of its own.
+#[cfg(feature = "local")]
 pub fn without_live<T>(work: impl FnOnce() -> T) -> T {
     let painter = take_live();
     let result = work();

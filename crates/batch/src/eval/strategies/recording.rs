@@ -53,7 +53,8 @@ impl Recording {
     ///
     /// Writing a script that will make the edit counts, so this errs early, and branches seem to save less.
     pub fn first_edit(&self) -> usize {
-        let edited = self.patch.iter().flat_map(|patch| patch.lines()).filter_map(|line| line.strip_prefix("--- a/"));
+        let diffs = self.patch.iter().flat_map(|patch| offshoot_patch::parse(patch.as_bytes()).unwrap_or_default());
+        let edited = diffs.filter_map(|diff| Some(diff.old?.path));
         let edited: Vec<_> = edited.filter(|path| !offshoot_syntax::is_test_path(path)).collect();
         let is_edit = |command: &String| {
             edited.iter().any(|path| command.contains(path)) && WRITES.as_ref().is_some_and(|it| it.is_match(command))
@@ -87,7 +88,8 @@ mod tests {
     fn a_branch_pays_for_its_prefix_once_and_for_its_note_throughout() {
         let step = |command, input| json!({ "command": command, "input_tokens": input, "output_tokens": 10 });
         let steps = [step("cat a.py 2>/dev/null", 100), step("sed -i s/x/y/ a.py", 300), step("pytest", 400)];
-        let recording = json!({ "instance_id": "task", "steps": steps, "patch": "--- a/a.py\n" });
+        let recording =
+            json!({ "instance_id": "task", "steps": steps, "patch": "--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-x\n+y\n" });
         let recording: Recording = serde_json::from_value(recording).unwrap();
         assert_eq!(recording.first_edit(), 1);
         assert_eq!(recording.cost_from(0, 0), 125.0 + (10.0 + 250.0) + (30.0 + 125.0) + 150.0);
