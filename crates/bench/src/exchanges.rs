@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, bail, ensure};
-use offshoot_model::{Budget, Message, Meter, Model, ModelError, ModelSpec, Purse, Request, ToolResult, Turn};
+use offshoot_model::{
+    Budget, ErrorKind, Message, Meter, Model, ModelError, ModelSpec, Purse, Request, ToolResult, Turn,
+};
 use offshoot_testkit::{HttpReply, Server, read_json_lines};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -140,6 +142,11 @@ fn check(exchange: &Exchange, name: &str) -> Result<&'static str> {
     let server = Server::start(move |_| reply.clone());
     let (turn, remarked) = match (converse(name, &server), exchange.response["error"]["message"].as_str()) {
         (Err(error), Some(said)) if error.to_string().contains(said.trim_end_matches('.')) => {
+            return Ok("an error, reported in its own words");
+        }
+        (Err(error), _)
+            if error.kind() == ErrorKind::Refused && exchange.response.to_string().contains("blockReason") =>
+        {
             return Ok("an error, reported in its own words");
         }
         (outcome, _) => outcome?,

@@ -23,11 +23,13 @@ pub(crate) enum Reshape {
 impl Reshape {
     /// The changes that a complaint may call for. `names` says whether it holds a word, and `turns` are the server's own.
     pub fn called_for<'a>(turns: impl Iterator<Item = &'a str>, names: impl Fn(&str) -> bool) -> Vec<Reshape> {
+        let any = |words: &[&str]| words.iter().any(|word| names(word));
         let turns: Vec<Value> = turns.filter_map(|raw| serde_json::from_str(raw).ok()).collect();
         let objects = turns.iter().flat_map(|turn| items(&turn["tool_calls"]).iter().chain([turn]));
         let fields = objects.filter_map(Value::as_object).flat_map(|object| object.keys());
-        let refused = fields.filter(|field| !STANDARD_FIELDS.contains(&field.as_str()) && names(field));
-        let any = |words: &[&str]| words.iter().any(|word| names(word));
+        let is_vague = any(&["unknown", "unrecognized", "extra", "additional"])
+            && !fields.clone().any(|it| !STANDARD_FIELDS.contains(&it.as_str()) && names(it));
+        let refused = fields.filter(|field| !STANDARD_FIELDS.contains(&field.as_str()) && (names(field) || is_vague));
         let mut changes: Vec<_> = refused.cloned().map(Reshape::DropField).collect();
         if any(&["missing", "required", "passed_back", "nil", "null", "none", "empty"]) {
             let field = ["reasoning_content", "content"].into_iter().find(|field| names(field));

@@ -14,6 +14,9 @@ const SHORTEST_CAP: u64 = 256;
 /// The room to keep for a reply, where the context is large.
 const REPLY_ROOM: u64 = 16_000;
 
+/// In bytes. A summary of less would be no shorter, so the server gets to decide.
+const LEAST_TO_COMPACT: u64 = 4000;
+
 pub(super) struct Context {
     /// In tokens, if it is known.
     size: Option<u64>,
@@ -33,19 +36,20 @@ impl Context {
     /// Whether the history has grown to leave no room for a reply, going by the server's own count of the last turn.
     pub fn is_outgrown_by(&self, request: &Request) -> bool {
         let Some(size) = self.size else { return false };
-        let mut new_bytes = 0;
-        for message in request.messages.iter().rev() {
-            match message {
-                Message::User(text) => new_bytes += text.len(),
-                Message::ToolResults(results) => new_bytes += results.iter().map(|it| it.content.len()).sum::<usize>(),
-                // A turn that took several tries has their counts added up, so its size in bytes bounds it.
-                Message::Assistant(turn) => {
-                    let counted = total(&turn.usage).min(self.answered_bytes.load(Relaxed) / 2);
-                    return counted + new_bytes as u64 / USUAL_BYTES_PER_TOKEN + REPLY_ROOM.min(size / 8) > size;
-                }
-            }
-        }
-        false
+        let bytes = |message: &Message| match message {
+            Message::User(text) => text.len() as u64,
+            Message::ToolResults(results) => results.iter().map(|result| result.content.len() as u64).sum(),
+            Message::Assistant(turn) => turn.raw.len() as u64,
+        };
+        let mut turns = request.messages.iter().enumerate().rev();
+        let Some((last, Message::Assistant(turn))) = turns.find(|(_, it)| matches!(it, Message::Assistant(_))) else {
+            return false;
+        };
+        let added = request.messages[last + 1..].iter().map(bytes).sum::<u64>() / USUAL_BYTES_PER_TOKEN;
+        let can_shrink = request.messages[1..].iter().map(bytes).sum::<u64>() >= LEAST_TO_COMPACT;
+        // A count above the size shows that the size is wrong, or is the sum of several tries.
+        let counted = total(&turn.usage);
+        can_shrink && counted <= size && counted + added + REPLY_ROOM.min(size / 8) > size
     }
 
     /// Whether a reply that was cut off ran into the end of the context, and not into a cap on its own length.

@@ -76,8 +76,9 @@ const UNPARSABLE: &[&str] =
     &["parse", "parsing", "_failed", "failed_", "failed to call", "validation failed", "malformed"];
 const MODELS_OUTPUT: &[&str] =
     &["tool call", "tool_call", "tool_use", "function", "generat", "output", "json_validate"];
-/// A 403 with none of these is about one request, as a firewall's or a moderator's is.
-const ABOUT_ACCESS: &[&str] = &["key", "token", "authoriz", "authent", "credential", "permission", "access to"];
+/// A 403 with one of these is about the key or the account, and so about every request.
+const ABOUT_ACCESS: &[&str] =
+    &["key", "token", "authoriz", "authent", "credential", "permission", "access to", "account", "region"];
 const BAD_KEY: &[&str] = &["authentication_error", "invalid_api_key", "api key not valid", "permission_error"];
 const BUSY: &[&str] = &["overloaded", "rate_limit", "rate limit", "slow_down", "resource_exhausted"];
 const LONGEST_MESSAGE: usize = 600;
@@ -162,7 +163,16 @@ impl Failure {
 
     /// Whether the words speak of too large an input, in none of the known phrases.
     pub fn hints_at_size(&self) -> bool {
-        self.mentions(INPUT) && self.mentions(TOO_LARGE)
+        let is_unexplained = matches!(self.cause, Cause::Rejected | Cause::Server | Cause::Broken);
+        is_unexplained
+            && self.mentions(INPUT)
+            && self.mentions(TOO_LARGE)
+            && !self.mentions(&["deadline", "timeout", "timed out", "quota"])
+    }
+
+    /// Whether it is a 403 that does not speak of the key or the account.
+    pub fn is_bare_denial(&self) -> bool {
+        self.message.starts_with("HTTP 403") && !self.mentions(ABOUT_ACCESS)
     }
 
     pub fn mentions(&self, phrases: &[&str]) -> bool {
@@ -207,7 +217,9 @@ fn cause(status: Option<u16>, clues: &str) -> Cause {
             Cause::Rejected
         }
         _ if mentions(clues, BAD_KEY) => Cause::BadKey,
-        Some(403) if !mentions(clues, ABOUT_ACCESS) => Cause::Refused,
+        Some(403) if mentions(clues, &["blocked", "violat", "prompt", "input"]) && !mentions(clues, ABOUT_ACCESS) => {
+            Cause::Refused
+        }
         Some(401 | 403) => Cause::BadKey,
         Some(402) => Cause::QuotaSpent,
         Some(404 | 405) => Cause::NotFound,

@@ -93,17 +93,22 @@ impl<'a> Session<'a> {
                 }
                 Ok(reply) => return self.accept(reply),
                 Err(miss) if self.adapt(&miss) => {}
-                Err(mut miss) => {
-                    let is_too_large =
-                        miss.failure.hints_at_size() || self.remote.context.may_be_passed_by(miss.body_bytes);
-                    if miss.failure.cause == Cause::Rejected && is_too_large {
-                        self.notice(&format!("taking this for a full context: {}", miss.failure.message));
-                        miss.failure.cause = Cause::ContextFull;
-                    }
-                    self.back_off(&miss)?;
-                }
+                Err(miss) => self.back_off(&self.reconsider(miss))?,
             }
         }
+    }
+
+    /// Corrects the cause of a failure by what this server has answered before.
+    fn reconsider(&self, mut miss: Miss) -> Miss {
+        let Miss { failure, body_bytes, .. } = &mut miss;
+        let is_larger = failure.cause == Cause::Rejected && self.remote.context.may_be_passed_by(*body_bytes);
+        if is_larger || failure.hints_at_size() {
+            self.notice(&format!("taking this for a full context: {}", failure.message));
+            failure.cause = Cause::ContextFull;
+        } else if failure.cause == Cause::BadKey && failure.is_bare_denial() && self.remote.has_answered.load(Relaxed) {
+            failure.cause = Cause::Refused;
+        }
+        miss
     }
 
     fn accept(&self, mut reply: Reply) -> Result<Turn, ModelError> {

@@ -23,6 +23,11 @@ fn any_wording_of_too_long_an_input_is_a_full_context() {
     ] {
         assert_eq!(second(Reply::error(400, words), "short"), Err(ErrorKind::ContextFull), "{words}");
     }
+    assert_eq!(
+        second(Reply::error(500, "The input is longer than the model allows"), "short"),
+        Err(ErrorKind::ContextFull)
+    );
+    assert_eq!(second(Reply::error(400, "context deadline exceeded"), "short"), Err(ErrorKind::Rejected));
     assert_eq!(second(Reply::error(400, "超长"), &"long ".repeat(8000)), Err(ErrorKind::ContextFull));
     assert_eq!(second(Reply::error(400, "超长"), "short"), Err(ErrorKind::Rejected));
 }
@@ -39,11 +44,12 @@ fn a_conversation_that_outgrows_a_known_context_is_not_sent() {
     for (name, variables, tokens) in
         [("anthropic/claude-haiku-4-5", &[][..], 190_000), ("chat/m", &[("OFFSHOOT_CONTEXT_TOKENS", "8192")], 7500)]
     {
-        for (counted, requests) in [(tokens / 2, 2), (tokens, 1)] {
+        for (counted, requests) in [(tokens / 2, 2), (tokens, 1), (tokens * 2, 2)] {
             let server = Server::model(move |_| Reply::text("Hi").costing(Usage::new(counted, 5)));
-            let (client, issue) = (Client::with(&spec(name, &server), variables), "word".repeat(counted as usize));
-            let turn = client.send(&[Message::User(&issue)]).unwrap();
-            let second = client.send(&[Message::User(&issue), Message::Assistant(&turn), Message::User("More")]);
+            let client = Client::with(&spec(name, &server), variables);
+            let more = "more".repeat(1000);
+            let turn = client.send(&[Message::User("Hello")]).unwrap();
+            let second = client.send(&[Message::User("Hello"), Message::Assistant(&turn), Message::User(&more)]);
             assert_eq!(second.err().map(|error| error.kind()), (requests == 1).then_some(ErrorKind::ContextFull));
             assert_eq!(server.request_count(), requests);
         }

@@ -88,6 +88,18 @@ fn a_field_that_the_server_will_not_take_back_is_left_out_from_then_on() {
 }
 
 #[test]
+fn a_field_that_is_refused_without_being_named_is_found() {
+    let server = Server::model(|prompt| match prompt.raw.contains("token_ids") {
+        true => Reply::error(422, "Extra inputs are not permitted"),
+        false => {
+            Reply::http(HttpReply::json(200, &json!({"choices": [{"message": {"content": "Hi", "token_ids": [1]}}]})))
+        }
+    });
+    let client = Client::new("chat/m", &server);
+    assert_eq!(client.follow(&client.ask().unwrap()).unwrap().text, "Hi");
+}
+
+#[test]
 fn roles_are_put_in_the_order_that_the_server_demands() {
     let roles = |prompt: &Prompt| {
         prompt.body["messages"]

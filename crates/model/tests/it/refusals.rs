@@ -62,6 +62,13 @@ fn one_flagged_prompt_is_not_taken_for_a_bad_key_or_a_passing_fault() {
             "{error}"
         );
     }
+    let server =
+        Server::model(|prompt| if prompt.index == 1 { Reply::text("Hi") } else { Reply::error(403, "Forbidden") });
+    let client = Client::new("chat/m", &server);
+    assert_eq!(
+        [(); 3].map(|()| client.ask().err().map(|error| error.kind())),
+        [Some(ErrorKind::Provider), None, Some(ErrorKind::Refused)]
+    );
     let server = Server::scripted([Reply::error(403, "This API key has been disabled")]);
     assert!(Client::new("openai/m", &server).ask().unwrap_err().befalls_every_call());
 }
