@@ -37,6 +37,13 @@ pub(crate) fn short_hash(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..16].to_owned()
 }
 
+/// A hash of a name and some facts about its file, which is the same in every release.
+pub(crate) fn stable_hash(name: &str, numbers: [u64; 4]) -> u64 {
+    let hash =
+        blake3::Hasher::new().update(numbers.map(u64::to_le_bytes).as_flattened()).update(name.as_bytes()).finalize();
+    u64::from_le_bytes(hash.as_bytes().first_chunk().copied().unwrap_or_default())
+}
+
 /// A name that no other process will pick.
 pub(crate) fn unique_name() -> String {
     use std::hash::BuildHasher;

@@ -29,6 +29,7 @@ mod disk_space;
 mod docker;
 mod environment;
 mod error;
+mod file_kind;
 mod files;
 mod in_place;
 mod messages;

@@ -19,6 +19,8 @@ pub(crate) struct Mirror<'a> {
     pub links: &'a dyn Fn(&Path) -> bool,
     /// A target file that changed since then is read, even if its size and time are the source's.
     pub suspect_since: i128,
+    /// So are these.
+    pub suspects: &'a dyn Fn(&Path) -> bool,
     /// Where to keep a copy of whatever is replaced or removed.
     pub rescue: Option<&'a Path>,
     pub written: Vec<PathBuf>,
@@ -27,7 +29,16 @@ pub(crate) struct Mirror<'a> {
 impl<'a> Mirror<'a> {
     pub fn new(source: &'a Path, target: &'a Path) -> Self {
         let (skips, links) = (&|_: &Path| false, &|_: &Path| false);
-        Self { source, target, skips, links, suspect_since: i128::MAX, rescue: None, written: Vec::new() }
+        Self {
+            source,
+            target,
+            skips,
+            links,
+            suspect_since: i128::MAX,
+            suspects: skips,
+            rescue: None,
+            written: Vec::new(),
+        }
     }
 
     /// Mirrors `path` and everything under it. The empty path is the whole tree.
@@ -86,7 +97,9 @@ impl<'a> Mirror<'a> {
             return fs::read_link(source).ok() == fs::read_link(target).ok();
         }
         (wanted.dev(), wanted.ino()) == (found.dev(), found.ino())
-            || modification_time(wanted) == modification_time(found) && change_time(found) < self.suspect_since
+            || modification_time(wanted) == modification_time(found)
+                && change_time(found) < self.suspect_since
+                && !(self.suspects)(path)
             || have_same_content(&source, &target).unwrap_or(false)
     }
 

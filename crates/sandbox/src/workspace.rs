@@ -133,6 +133,12 @@ impl Workspace {
         }
     }
 
+    /// The values in the checkout's withheld and masked files. Hide them in whatever is sent: a copy of one may lie
+    /// where no rule looks, such as in an archive or among git's objects.
+    pub fn secret_values(&self) -> Vec<String> {
+        self.base.secret_values()
+    }
+
     /// What the user should know about this run's sandboxes from the start.
     pub fn opening_notices(&self) -> Vec<String> {
         [self.driver.notices(), self.recovery.iter().cloned().collect()].concat()

@@ -86,6 +86,8 @@ impl GitDirectory {
         for (directory, name) in shared.chain(own) {
             add_copies(directory, name, &dot_git, manifest);
         }
+        // A stash can hold ignored files, and an attempt's `git stash pop` must not find the user's.
+        manifest.entries.remove(&format!("{dot_git}/refs/stash"));
         let alternates = borrow_objects(&self.shared.join("objects"), &mut manifest.object_stores);
         let directories = ["", "/refs", "/hooks", "/info", "/objects", "/objects/info", "/objects/pack"];
         let texts = [

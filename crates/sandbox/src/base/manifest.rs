@@ -34,7 +34,7 @@ pub(super) enum Kind {
     Directory,
     File(Original),
     Link(String),
-    /// A file that we make up.
+    /// A file that we make up: part of the private `.git`, or the stand-in for a file that holds secrets.
     Text(String),
 }
 
@@ -51,6 +51,10 @@ pub(super) struct Original {
 
 /// A saved manifest is compared as it is read, since a second one in memory would double the peak.
 impl Manifest {
+    pub fn is_live(&self, path: &str) -> bool {
+        crate::names::parents(path).any(|directory| self.live.iter().any(|live| live == directory))
+    }
+
     pub fn is_saved_as(&self, saved: &[u8]) -> bool {
         postcard::to_io(self, blake3::Hasher::new()).is_ok_and(|ours| ours.finalize() == blake3::hash(saved))
     }
@@ -96,7 +100,7 @@ impl Entry {
         match &self.kind {
             Kind::Directory => copy.is_dir(),
             Kind::Link(_) => copy.is_symlink(),
-            Kind::Text(text) => copy.len() == text.len() as u64,
+            Kind::Text(text) => copy.len() == crate::names::to_bytes(text).len() as u64,
             Kind::File(original) => copy.len() == original.size,
         }
     }

@@ -7,6 +7,7 @@ mod manifest;
 mod pin;
 mod scan;
 mod store;
+mod withhold;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,7 +19,10 @@ pub(crate) use store::{Sizes, claimed_base, is_release_marker, release, remove_u
 
 use crate::error::{Context, Result};
 use crate::files::Found;
-use crate::{Options, files, names};
+use crate::{Options, files, names, secrets};
+
+/// Every request is searched for each value, so their number is bounded.
+const MOST_SECRETS: usize = 500;
 
 pub(crate) struct Base {
     repository: PathBuf,
@@ -61,9 +65,40 @@ impl Base {
         self.manifest.live.iter().map(|name| names::to_path(name))
     }
 
-    /// Secret files that were kept out of the tree, relative to the root.
-    pub fn withheld(&self) -> impl Iterator<Item = PathBuf> {
-        self.manifest.withheld.iter().map(|name| names::to_path(name))
+    /// Files that were withheld or masked, from the root. The tree has what attempts see at each path, if anything.
+    pub fn secret_files(&self) -> impl Iterator<Item = &str> {
+        self.manifest.withheld.iter().map(String::as_str).chain(self.masked())
+    }
+
+    fn masked(&self) -> impl Iterator<Item = &str> {
+        let made_up = self
+            .manifest
+            .entries
+            .iter()
+            .filter(|(_, entry)| matches!(&entry.kind, Kind::Text(text) if !text.is_empty()));
+        made_up.map(|(name, _)| name.as_str()).filter(|name| names::is_patchable(name) || self.is_live(name))
+    }
+
+    /// The secret files in live directories, which a backend must cover with the tree's files of the same paths.
+    pub fn stand_ins(&self) -> impl Iterator<Item = PathBuf> {
+        self.manifest.live.iter().flat_map(|live| self.files_under(live)).map(names::to_path)
+    }
+
+    pub fn is_live(&self, path: &str) -> bool {
+        self.manifest.is_live(path)
+    }
+
+    /// The values in the secret files as they are now. They are read each time, so that they are never stored.
+    pub fn secret_values(&self) -> Vec<String> {
+        let read = |name| files::read_regular(&self.repository.join(names::to_path(name))).unwrap_or_default();
+        let is_small =
+            |name: &&str| self.repository.join(names::to_path(name)).metadata().is_ok_and(|it| it.len() < 1 << 16);
+        let values = self
+            .secret_files()
+            .filter(is_small)
+            .take(MOST_SECRETS)
+            .flat_map(|name| secrets::distinctive_values(name, &read(name)));
+        values.take(MOST_SECRETS).collect()
     }
 
     /// Python environments in the checkout, relative to the root.
@@ -134,16 +169,21 @@ impl Base {
     pub fn notices(&self) -> Vec<String> {
         let mut notices = Vec::new();
         for (name, then) in self.manifest.live.iter().zip(&self.fingerprints) {
-            if scan::measure(&self.repository.join(names::to_path(name))).fingerprint != *then {
+            if scan::measure(&self.repository, name, None).fingerprint != *then {
                 notices.push(format!(
                     "{name}/ changed during the run. It is too large to pin, so attempts may have seen the change"
                 ));
             }
         }
-        if !self.manifest.withheld.is_empty() {
-            let (shown, rest) = self.manifest.withheld.split_at(self.manifest.withheld.len().min(5));
+        let withheld = self.manifest.withheld.iter().map(String::as_str).filter(|name| !name.ends_with(".pyc"));
+        let groups = [
+            ("kept from attempts as secret", Vec::from_iter(withheld)),
+            ("shown to attempts with secret values masked", self.masked().collect()),
+        ];
+        for (treatment, names) in groups.into_iter().filter(|(_, names)| !names.is_empty()) {
+            let (shown, rest) = names.split_at(names.len().min(5));
             let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            notices.push(format!("kept from attempts as secret: {}{more} (--expose PATH shows one)", shown.join(", ")));
+            notices.push(format!("{treatment}: {}{more} (--expose PATH shows one)", shown.join(", ")));
         }
         notices
     }

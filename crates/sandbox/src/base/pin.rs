@@ -61,8 +61,9 @@ pub(super) fn build(root: &Path, tree: &Path, manifest: &mut Manifest, earlier: 
     manifest.entries.par_iter().filter(|(_, entry)| !matches!(entry.kind, Kind::File(_))).try_for_each(
         |(name, entry)| {
             let path = tree.join(names::to_path(name));
-            if entry.kind == Kind::Directory {
-                rustix::fs::chmod(&path, Mode::from_raw_mode(entry.mode | 0o700)).at("pin", &path)?;
+            if !matches!(entry.kind, Kind::Link(_)) {
+                let least = if entry.kind == Kind::Directory { 0o700 } else { 0o400 };
+                rustix::fs::chmod(&path, Mode::from_raw_mode(entry.mode | least)).at("pin", &path)?;
             }
             rustix::fs::utimensat(CWD, &path, &clock::times(entry.modified), AtFlags::SYMLINK_NOFOLLOW).at("pin", &path)
         },

@@ -12,8 +12,10 @@ use rayon::prelude::*;
 use super::git::{self, GitDirectory};
 use super::ignores::Ignores;
 use super::manifest::{Entry, Kind, Manifest};
+use super::withhold::Screen;
 use crate::error::{Context, Result};
-use crate::{Options, SandboxError, files, names, secrets};
+use crate::secrets::{self, Area, Decision, Untracked};
+use crate::{Options, SandboxError, clock, files, names};
 
 const MAX_ENTRIES: usize = 2_000_000;
 const MAX_PINNED_BYTES: u64 = 50 << 30;
@@ -31,6 +33,7 @@ pub(super) struct Scanner<'a> {
     user_home: Option<PathBuf>,
     allowance: u64,
     listing: Mutex<Listing>,
+    screen: Screen<'a>,
 }
 
 /// The sum of a directory that may be too large to keep a list of.
@@ -39,7 +42,6 @@ pub(super) struct Measure {
     cost: u64,
     /// Changes when anything in the directory does.
     pub fingerprint: u64,
-    secrets: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -51,7 +53,7 @@ struct Listing {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(root: &'a Path, own_directories: [&'a Path; 2], options: &Options) -> Self {
+    pub fn new(root: &'a Path, own_directories: [&'a Path; 2], bases: &Path, options: &Options) -> Self {
         Self {
             root,
             skipped: own_directories.into_iter().filter(|path| path.starts_with(root)).collect(),
@@ -61,6 +63,7 @@ impl<'a> Scanner<'a> {
                 .filter(|home| home.starts_with(root)),
             allowance: options.limits.pinned_ignored_bytes,
             listing: Mutex::default(),
+            screen: Screen::new(root, bases),
         }
     }
 
@@ -75,22 +78,28 @@ impl<'a> Scanner<'a> {
         describe("", &mut manifest);
         let ignores = Ignores::new(self.root, manifest.excludes.clone());
         self.list("", &|name| self.may_stay_live(name, &ignores, &manifest.tracked))?;
+        let describe_nested = |manifest: &mut Manifest| {
+            let mut tops = std::mem::take(&mut self.listing.lock().repositories);
+            tops.sort();
+            tops.iter().filter(|top| !top.is_empty()).for_each(|top| _ = describe(top, manifest));
+        };
+        describe_nested(&mut manifest);
+        let ignores = Ignores::new(self.root, manifest.excludes.clone());
+        self.screen_listed(&manifest.tracked, &ignores);
         let deferred = std::mem::take(&mut self.listing.lock().deferred);
         let (live, pinned) = self.divide(deferred);
         pinned.par_iter().try_for_each(|name| self.list(name, &|_| false))?;
-        let mut listing = std::mem::take(&mut *self.listing.lock());
-        listing.repositories.sort();
-        for top in listing.repositories.iter().filter(|top| !top.is_empty()) {
-            describe(top, &mut manifest);
-        }
-        listing.entries.extend(manifest.entries);
-        manifest.entries = listing.entries;
-        self.withhold_secrets(&mut manifest, live.iter().flat_map(|(_, measure)| &measure.secrets));
+        describe_nested(&mut manifest);
+        let mut entries = std::mem::take(&mut self.listing.lock().entries);
+        entries.extend(manifest.entries);
+        manifest.entries = entries;
+        self.screen_home(&manifest);
         if manifest.entries.values().map(Entry::allocated).sum::<u64>() > MAX_PINNED_BYTES {
             return Err(self.too_large(&format!("{} GB", MAX_PINNED_BYTES >> 30)));
         }
         let fingerprints;
         (manifest.live, fingerprints) = live.into_iter().map(|(name, measure)| (name, measure.fingerprint)).unzip();
+        self.screen.finish(&mut manifest, &self.exposed);
         Ok((manifest, fingerprints))
     }
 
@@ -108,8 +117,10 @@ impl<'a> Scanner<'a> {
 
     /// Splits ignored directories into those that stay live and those to pin.
     fn divide(&self, directories: Vec<String>) -> (Vec<(String, Measure)>, Vec<String>) {
-        let mut measured: Vec<_> =
-            directories.into_par_iter().map(|name| (measure(&self.root.join(names::to_path(&name))), name)).collect();
+        let mut measured: Vec<_> = directories
+            .into_par_iter()
+            .map(|name| (measure(self.root, &name, Some((&self.screen, self.area_of(names::parent(&name))))), name))
+            .collect();
         measured.sort_by(|(a, a_name), (b, b_name)| (a.cost, a_name).cmp(&(b.cost, b_name)));
         let (mut live, mut pinned, mut spent) = (Vec::new(), Vec::new(), 0);
         for (measure, name) in measured {
@@ -155,32 +166,44 @@ impl<'a> Scanner<'a> {
         below.par_iter().try_for_each(|name| self.list(name, defer))
     }
 
-    fn withhold_secrets<'p>(&self, manifest: &mut Manifest, live: impl Iterator<Item = &'p PathBuf>) {
-        let is_dependency = |name: &str| name.split('/').any(|part| matches!(part, "node_modules" | "site-packages"));
-        let files = manifest.entries.iter().filter(|(_, entry)| entry.kind != Kind::Directory).map(|(name, _)| name);
-        let mut secret: Vec<String> =
-            files.filter(|name| secrets::is_secret_file(names::file_name(name))).cloned().collect();
-        secret.extend(live.filter_map(|path| path.strip_prefix(self.root).ok()).map(names::from_path));
-        secret.retain(|name| !is_dependency(name));
-        // A repository of dotfiles holds the whole home directory.
-        if let Some(home) = self.user_home.as_ref().and_then(|home| home.strip_prefix(self.root).ok()) {
-            let names = secrets::CREDENTIAL_NAMES.split_whitespace().map(|name| names::from_path(&home.join(name)));
-            secret.extend(names.filter(|name| manifest.entries.contains_key(name)));
-        }
-        secret.retain(|name| !manifest.tracked.contains(name) && !self.exposed.contains(&self.root.join(name)));
-        secret.sort();
-        secret.dedup();
-        for name in &secret {
-            if !super::has_under(&manifest.tracked, name) {
-                manifest.entries.remove(name);
+    /// The area of a directory that has been listed.
+    fn area_of(&self, directory: &str) -> Area {
+        let listing = self.listing.lock();
+        let enter = |area: Area, it| area.enter(it, |name| listing.entries.contains_key(&names::join(it, name)));
+        names::parents(directory).chain([directory]).filter(|it| !it.is_empty()).fold(Area::User, enter)
+    }
+
+    /// Screens the untracked files that have been listed. Those in ignored directories are screened as they are measured.
+    fn screen_listed(&self, tracked: &BTreeSet<String>, ignores: &Ignores) {
+        let mut untracked: BTreeMap<String, Vec<(String, Kind)>> = BTreeMap::new();
+        let mut tracked = tracked.iter().peekable();
+        for (path, entry) in &self.listing.lock().entries {
+            while tracked.next_if(|known| *known < path).is_some() {}
+            if entry.kind != Kind::Directory && tracked.peek() != Some(&path) {
+                untracked.entry(names::parent(path).to_owned()).or_default().push((path.clone(), entry.kind.clone()));
             }
-            let is_untracked_file = |path: &String, entry: &mut Entry| {
-                !manifest.tracked.contains(path)
-                    && (entry.kind != Kind::Directory || !super::has_under(&manifest.tracked, path))
-            };
-            manifest.entries.extract_if(names::under(name), is_untracked_file).for_each(drop);
         }
-        manifest.withheld = secret;
+        untracked.par_iter().for_each(|(directory, files)| {
+            let area = self.area_of(directory);
+            files.par_iter().for_each(|(path, kind)| match kind {
+                Kind::File(it) => {
+                    let file = Untracked { path, is_ignored: ignores.matches(path, false), area };
+                    self.screen.look_at_file(file, it.inode, it.size, it.changed);
+                }
+                _ => self.screen.look_at_link(path, area),
+            });
+        });
+    }
+
+    /// A repository of dotfiles holds the whole home directory.
+    fn screen_home(&self, manifest: &Manifest) {
+        let Some(home) = self.user_home.as_ref().and_then(|home| home.strip_prefix(self.root).ok()) else { return };
+        for name in secrets::CREDENTIAL_NAMES.split_whitespace().map(|name| names::from_path(&home.join(name))) {
+            let entries = manifest.entries.range(names::under(&name)).chain(manifest.entries.get_key_value(&name));
+            for (path, _) in entries.filter(|(_, entry)| entry.kind != Kind::Directory) {
+                self.screen.withhold(path, Decision::Withhold);
+            }
+        }
     }
 
     fn too_large(&self, limit: &str) -> SandboxError {
@@ -210,26 +233,31 @@ fn children(directory: &Path) -> io::Result<Vec<(String, Metadata)>> {
     Ok(entries.flatten().filter_map(describe).collect())
 }
 
-pub(super) fn measure(directory: &Path) -> Measure {
+/// Adds up an ignored directory. With a screen, and the area of the directory's parent, it also screens its files.
+pub(super) fn measure(root: &Path, directory: &str, screen: Option<(&Screen, Area)>) -> Measure {
     let add = |a: Measure, b: Measure| Measure {
         cost: a.cost + b.cost,
         fingerprint: a.fingerprint.wrapping_add(b.fingerprint),
-        secrets: [a.secrets, b.secrets].concat(),
     };
-    let measure_child = |(name, metadata): (String, Metadata)| {
-        let path = || directory.join(names::to_path(&name));
-        let secrets = Vec::from_iter((!metadata.is_dir() && secrets::is_secret_file(&name)).then(path));
+    let children = children(&root.join(names::to_path(directory))).unwrap_or_default();
+    let screen =
+        screen.map(|(screen, area)| (screen, area.enter(directory, |name| children.iter().any(|it| it.0 == name))));
+    let screen = screen.filter(|(_, area)| *area != Area::Installed);
+    let measure_child = |(name, metadata): &(String, Metadata)| {
+        let version = [metadata.ino(), metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64];
         let own =
-            Measure { cost: ENTRY_COST + metadata.blocks() * 512, fingerprint: version_of(&name, &metadata), secrets };
-        if metadata.is_dir() { add(own, measure(&path())) } else { own }
+            Measure { cost: ENTRY_COST + metadata.blocks() * 512, fingerprint: files::stable_hash(name, version) };
+        let path = || names::join(directory, name);
+        match screen {
+            _ if metadata.is_dir() => return add(own, measure(root, &path(), screen)),
+            Some((screen, area)) if metadata.is_file() => {
+                let file = Untracked { path: &path(), is_ignored: true, area };
+                screen.look_at_file(file, metadata.ino(), metadata.len(), clock::change_time(metadata));
+            }
+            Some((screen, area)) if metadata.is_symlink() => screen.look_at_link(&path(), area),
+            _ => {}
+        }
+        own
     };
-    children(directory).unwrap_or_default().into_par_iter().map(measure_child).reduce(Measure::default, add)
-}
-
-/// A number that changes when the file does, and is the same in every release.
-fn version_of(name: &str, metadata: &Metadata) -> u64 {
-    let numbers = [metadata.ino(), metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64];
-    let hash =
-        blake3::Hasher::new().update(numbers.map(u64::to_le_bytes).as_flattened()).update(name.as_bytes()).finalize();
-    u64::from_le_bytes(hash.as_bytes().first_chunk().copied().unwrap_or_default())
+    children.par_iter().map(measure_child).reduce(Measure::default, add)
 }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! HOME/bases/REPOSITORY/latest        the name of the newest base
+//! HOME/bases/REPOSITORY/harmless-N    the untracked files that were read and hold no secret
 //! HOME/bases/REPOSITORY/BASE/tree     never changes; shares unchanged files with earlier bases by hard links
 //! HOME/bases/REPOSITORY/BASE/sizes
 //! HOME/bases/REPOSITORY/BASE/manifest written last
@@ -92,7 +93,7 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
     let lock = lock_file(&bases)?;
     lock.lock().at("lock", &bases)?;
     let started = clock::coarse_now();
-    let (mut manifest, fingerprints) = Scanner::new(root, [home, run_dir], options).scan()?;
+    let (mut manifest, fingerprints) = Scanner::new(root, [home, run_dir], &bases, options).scan()?;
     let base = match latest(&bases) {
         Some((base, saved)) if manifest.is_saved_as(&saved) && pin::is_complete(&tree(&base), &manifest) => base,
         latest => {

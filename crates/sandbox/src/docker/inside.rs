@@ -24,8 +24,8 @@ const UNRECORDED: [&str; 4] = ["/proc", "/sys", "/dev", "/.offshoot"];
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
     pub root: PathBuf,
-    /// The part of the repository that is taken from the base; the image has the rest.
-    pub copied: PathBuf,
+    /// The parts of the repository that are taken from the base; the image has the rest.
+    pub copied: Vec<PathBuf>,
     /// Paths under the root that the copy leaves alone.
     pub kept: Vec<PathBuf>,
     pub mounted: Vec<PathBuf>,
@@ -57,7 +57,7 @@ fn enter(plan: Plan, input: &File) -> Result<(Recorder, Environment)> {
     let skips = |path: &Path| plan.kept.iter().any(|kept| kept == path);
     let mut mirror = Mirror::new(Path::new(BASE), &plan.root);
     mirror.skips = &skips;
-    mirror.copy(&plan.copied)?;
+    plan.copied.iter().try_for_each(|path| mirror.copy(path))?;
     // Git refuses a repository that belongs to someone else.
     for path in mirror.written.iter().map(PathBuf::as_path).chain(["", ".git"].map(Path::new)) {
         lchown(plan.root.join(path), Some(user.id), Some(user.group)).at("own", path)?;

@@ -18,7 +18,7 @@ use crate::backend::{Driver, Instance, RunFiles, State, TarInstance};
 use crate::environment::{self, Environment};
 use crate::error::{Context, Result};
 use crate::options::Purpose;
-use crate::{Options, SandboxError, files};
+use crate::{Options, SandboxError, files, names};
 
 pub(crate) struct Docker {
     launcher: Launcher,
@@ -42,6 +42,10 @@ fn user_mounts(RunFiles { base, home, options, .. }: &RunFiles) -> Result<Vec<Mo
     let live = base.live_directories().filter(|_| !options.in_image);
     let live = live.map(|path| (repository.join(&path), repository.join(path)));
     let mut mounts: Vec<Mount> = live.filter(|(source, _)| !source.join("CACHEDIR.TAG").exists()).collect();
+    let is_mounted = |path: &PathBuf| mounts.iter().any(|(_, target)| repository.join(path).starts_with(target));
+    let stand_ins: Vec<_> =
+        base.stand_ins().filter(|path| is_mounted(path) && repository.join(path).is_file()).collect();
+    mounts.extend(stand_ins.iter().map(|path| (base.tree().join(path), repository.join(path))));
     for path in &options.expose {
         let missing = |error| SandboxError::config(format!("cannot expose {}: {error}", path.display()));
         let (source, target) = (path.canonicalize().map_err(missing)?, std::path::absolute(path).map_err(missing)?);
@@ -69,9 +73,15 @@ impl Driver for Docker {
         // The setup command may add to the profile, so what it sees is not kept.
         let known = files::load::<Environment>(&environment_record).filter(|_| purpose == Purpose::Attempt);
         let is_first_attempt = known.is_none() && purpose == Purpose::Attempt;
+        // The image has its own copies of these, which the base's replace.
+        let secret_files = base.secret_files().filter(|_| options.in_image);
         let plan = Some(Plan {
             root: base.repository().to_owned(),
-            copied: if self.image_has_files { ".git".into() } else { PathBuf::new() },
+            copied: [if self.image_has_files { ".git" } else { "" }]
+                .into_iter()
+                .chain(secret_files)
+                .map(names::to_path)
+                .collect(),
             kept: base.live_directories().collect(),
             mounted: mounts.iter().map(|(_, target)| target.clone()).collect(),
             user: self.launcher.image.user.clone(),

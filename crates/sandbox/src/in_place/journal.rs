@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use crate::error::{Context, Result};
 use crate::mirror::Mirror;
@@ -55,14 +56,19 @@ impl Journal {
         self.marker().exists()
     }
 
-    /// Copies the checkout but for `skipped`. `tracked` lists its source files, in order.
-    pub fn open(&self, skipped: &[PathBuf], tracked: &[String]) -> Result<()> {
+    /// Copies the checkout but for `skipped`, in which it copies only `covered`. `tracked` lists its source files, in order.
+    pub fn open(&self, skipped: &[PathBuf], covered: &[PathBuf], tracked: &[String]) -> Result<()> {
         let (tree, time) = (self.tree(), clock::coarse_now());
         let skips = |path: &Path| skipped.iter().any(|skipped| skipped == path);
         let is_git_object = |path: &Path| path.starts_with(".git/objects") && !path.starts_with(".git/objects/info");
         let mut mirror = Mirror::new(&self.repository, &tree);
         (mirror.skips, mirror.links) = (&skips, &is_git_object);
         mirror.copy(Path::new(""))?;
+        skipped.iter().try_for_each(|path| files::remove_tree(&tree.join(path))).at("clear", &tree)?;
+        for path in covered {
+            files::private_directory(&tree.join(path.parent().unwrap_or(path)))?;
+            mirror.copy(path)?;
+        }
         files::save(&self.marker(), &Opened { time, skipped: skipped.to_vec(), tracked: tracked.to_vec() })
     }
 
@@ -76,6 +82,12 @@ impl Journal {
         let mut mirror = Mirror::new(&tree, &self.repository);
         (mirror.skips, mirror.suspect_since, mirror.rescue) = (&skips, opened.time, rescue);
         mirror.copy(Path::new(""))?;
+        let covered = opened.skipped.iter().flat_map(|path| WalkDir::new(tree.join(path))).flatten();
+        for entry in covered.filter(|entry| entry.file_type().is_file()) {
+            let path = entry.path().strip_prefix(&tree).unwrap_or(entry.path());
+            fs::create_dir_all(self.repository.join(names::parent(&names::from_path(path)))).at("put back", path)?;
+            mirror.copy(path)?;
+        }
         touch_sources(&self.repository, &mirror.written, &opened.tracked);
         fs::remove_file(self.marker()).at("remove", &self.marker())
     }

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::mirror::Mirror;
 use crate::options::{Options, Purpose};
 use crate::tar_layers::{self, Recorder};
-use crate::{environment, messages};
+use crate::{environment, messages, names};
 
 pub(crate) struct InPlace {
     run: RunFiles,
@@ -32,6 +32,9 @@ struct Plan {
     base: PathBuf,
     /// Neither saved nor restored: huge ignored directories, and our own state if it lies in the checkout.
     skipped: Vec<PathBuf>,
+    /// Secret files in the skipped directories, which the base's files replace all the same.
+    stand_ins: Vec<PathBuf>,
+    masked: Vec<PathBuf>,
     tracked: Vec<String>,
 }
 
@@ -44,6 +47,8 @@ impl InPlace {
             journal: Journal::of(base.repository(), home),
             base: base.tree().to_owned(),
             skipped: base.live_directories().chain(own).collect(),
+            stand_ins: base.stand_ins().collect(),
+            masked: base.secret_files().map(names::to_path).collect(),
             tracked: base.tracked().map(str::to_owned).collect(),
         };
         Self { run, plan }
@@ -137,12 +142,15 @@ pub(crate) fn subprocess_main() -> io::Result<()> {
 
 fn enter(plan: &Plan, input: &File) -> Result<Recorder> {
     let root = &plan.journal.repository;
-    plan.journal.open(&plan.skipped, &plan.tracked)?;
+    plan.journal.open(&plan.skipped, &plan.stand_ins, &plan.tracked)?;
     // The user may have edited since the run began. The base's `.git` has no objects, so the real one stays.
     let skips = |path: &Path| path.ends_with(".git") || plan.skipped.iter().any(|skipped| skipped == path);
     let mut mirror = Mirror::new(&plan.base, root);
-    mirror.skips = &skips;
+    // A masked file has the size and the time of the real one.
+    let is_masked = |path: &Path| plan.masked.iter().any(|masked| masked == path);
+    (mirror.skips, mirror.suspects) = (&skips, &is_masked);
     mirror.copy(Path::new(""))?;
+    plan.stand_ins.iter().filter(|path| root.join(path).is_file()).try_for_each(|path| mirror.copy(path))?;
     let restored = tar_layers::receive_layers(input, root)?;
     mirror.written.extend(restored.iter().filter_map(|path| path.strip_prefix(root).ok().map(Path::to_owned)));
     journal::touch_sources(root, &mirror.written, &plan.tracked);

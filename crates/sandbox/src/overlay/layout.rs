@@ -46,8 +46,8 @@ pub(super) enum Source {
     /// An overlay on the host's directory at the same path. Unlike a bind mount, it lets no socket through.
     Layered,
     ReadOnly,
-    /// A directory of git objects.
-    History(PathBuf),
+    /// A read-only view of another path: a directory of git objects, or the stand-in for a secret file.
+    Bound(PathBuf),
     /// An empty or redacted version of the host's file or directory.
     StandIn,
 }
@@ -122,16 +122,11 @@ impl Builder {
         for live in base.live_directories().map(|live| base.repository().join(live)) {
             self.add(&live, Source::Layered);
         }
-        for secret in base.withheld().map(|secret| base.repository().join(secret)) {
-            // Those in the pinned tree are simply not there. A link is covered where it leads, if that is in sight.
-            if let Some(real) =
-                secret.canonicalize().ok().filter(|real| self.shows_host(&secret) && self.shows_host(real))
-            {
-                self.add(&real, Source::StandIn);
-            }
+        for path in base.stand_ins() {
+            self.add(&base.repository().join(&path), Source::Bound(base.tree().join(path)));
         }
         for (origin, target) in base.object_stores() {
-            self.add(&target, Source::History(origin));
+            self.add(&target, Source::Bound(origin));
         }
     }
 

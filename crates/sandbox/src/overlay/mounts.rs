@@ -82,7 +82,7 @@ pub(super) fn build_root(plan: &Plan, stacks: &[Vec<String>], live: &Path) -> Re
                 Err(error) if number <= REPOSITORY => return Err(unsuitable(&plan.directory, error)),
                 result => result,
             },
-            (Source::History(origin), _) => bind_read_only(origin, &place),
+            (Source::Bound(origin), _) => bind_read_only(origin, &place),
             (Source::StandIn, _) => bind_read_only(&skeleton::path_of(&plan.directory, number), &place),
             _ => bind_read_only(target, &place),
         };

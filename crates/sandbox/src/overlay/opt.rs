@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::{files, names, secrets};
+use crate::file_kind::{self, FileKind};
+use crate::secrets::{self, Area, Decision, Untracked};
+use crate::{files, names};
 
 pub(super) const OPT: &str = "/opt";
 /// As in `/opt/company/application/.env`. Looking deeper would slow every launch.
@@ -31,7 +33,7 @@ impl Search<'_> {
             let Ok(metadata) = path.symlink_metadata() else { continue };
             let name = names::from_path(path.file_name().unwrap_or_default().as_ref());
             let is_credential = secrets::CREDENTIAL_NAMES.split_whitespace().any(|known| known == name);
-            if metadata.is_file() && (is_credential || secrets::is_secret_file(&name)) {
+            if metadata.is_file() && (is_credential || is_secret(&path, &metadata)) {
                 private.push(path);
             } else if metadata.is_dir() {
                 let holds_keys = is_credential && name.starts_with('.') && name != ".env";
@@ -45,4 +47,14 @@ impl Search<'_> {
         }
         private
     }
+}
+
+/// The rule for a checkout's ignored files, on the small files that could be settings. Nothing is cached here.
+fn is_secret(path: &Path, metadata: &std::fs::Metadata) -> bool {
+    let name = names::from_path(path.strip_prefix("/").unwrap_or(path));
+    let is_program = metadata.mode() & 0o111 != 0 || file_kind::is_among(file_kind::split(&name).1, "txt 1 cmake pc");
+    let may_be_settings =
+        FileKind::of(&name) == FileKind::Other && !is_program && (1..16 << 10).contains(&metadata.len());
+    let file = Untracked { path: &name, is_ignored: true, area: Area::User };
+    secrets::is_secret_name(&name) || may_be_settings && file.decide(Path::new("/")) == Decision::Withhold
 }

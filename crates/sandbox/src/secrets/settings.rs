@@ -1,4 +1,4 @@
-//! Which files hold credentials, and what is left of a settings file without them.
+//! Names the machine's own credential files, and gives a toolchain's settings without the credentials in them.
 
 use std::path::Path;
 
@@ -11,26 +11,6 @@ pub(crate) const CREDENTIAL_NAMES: &str = "credentials credentials.toml credenti
 pub(crate) const SYSTEM_SECRETS: &str = "shadow shadow- gshadow gshadow- security/opasswd ssh ssl/private pki/tls/private \
     sudoers sudoers.d krb5.keytab environment apt/auth.conf apt/auth.conf.d NetworkManager/system-connections wireguard \
     letsencrypt kubernetes rancher docker credstore credstore.encrypted";
-
-/// Whether an untracked file of this name in a checkout is kept from attempts.
-pub(crate) fn is_secret_file(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let is_template = [".example", ".sample", ".template", ".dist"].iter().any(|word| name.contains(word));
-    let is_environment = name.starts_with(".env.") || name.starts_with(".env-") || name.ends_with(".env");
-    (is_environment && !is_template)
-        || [
-            ".envrc",
-            ".netrc",
-            ".npmrc",
-            ".pypirc",
-            ".git-credentials",
-            ".dev.vars",
-            "id_rsa",
-            "id_ecdsa",
-            "id_ed25519",
-        ]
-        .contains(&name.as_str())
-}
 
 pub(crate) fn is_secret_setting(name: &str) -> bool {
     let name = name.to_lowercase();

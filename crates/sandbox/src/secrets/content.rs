@@ -1,0 +1,244 @@
+//! Takes a file's bytes, and gives the places of the secret values in them.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use bstr::ByteSlice;
+use regex::bytes::{Captures, Regex};
+
+use crate::file_kind::{self, is_among, words};
+
+/// Values that say what they are, wherever they stand. Each has one group, which is the secret part.
+static FORMATS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"\b(?:sk-|[sr]k_live_|[sr]k_test_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|AIza|ya29\.|GOCSPX-|hf_|npm_|pypi-|SG\.|hv[sb]\.|do[pr]_v1_|shp(?:at|ss)_|gsk_|xai-|dckr_pat_|AGE-SECRET-KEY-|hooks\.slack\.com/services/|/api/webhooks/)([\w./+-]{16,})
+        | \b(A[KS]IA[A-Z0-9]{16}(?:,[\w/+]{40})?)
+        | \beyJ[\w-]{8,}\.(eyJ[\w-]{8,}\.[\w-]{16,})
+        | \b(?:Bearer|Basic)\x20([\w./+=-]{16,})
+        | \$(?:apr1|2[aby]|[156y])\$([\w./$]{24,})
+        | (?m:^)[\w.*-]+:(?:\d{4,5}|\*):[\w*-]+:[\w*@.-]+:(\S{4,})"#,
+    )
+});
+static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"://(?:[^\s/:@"']*:([^\s/@"']+)|(\w{20,}))@"#));
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:PRIVATE\x20KEY(?:\x20BLOCK)?-----|Static\x20key\x20V1-----|Private-Lines:)(?s:.*?)(?:-----END|Private-MAC|\z)",
+    )
+});
+static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\[nr]|([A-Za-z0-9+/]{32,})"));
+/// A name that ends in a telling word, whatever joins it to its value in some syntax, and the value.
+static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?i)(?:(?<password>pass(?:word|wd|phrase)?|pwd|secret(?:[_.-]?key)?)
+            | (?<token>token|(?:api|access|private|account|shared|license)[_.-]?key|credentials?|auth|cookie|psk|salt) | key)
+        (?:[_.-]?(?:base|prod|production|live|dev|data|string|value|\d+))? ["'\]]{0,2}
+        (?: :\x20*&?\w+\x20*= | ,?\s*"?value"?\x20*[:=] | </key>\s*<string> | \x20*(?:=>|:=|[:=>]) | (?<loose>[,\x20\t]) ) [\x20\t]*
+        (?: "(?<double>[^"\n]+)" | '(?<single>[^'\n]+)' | (?<bare>[^\s"'<,;&\\]+) )"#,
+    )
+});
+static ANY_SETTING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(\w+)["']?\x20*[:=]\x20*(["']?)([\w+/=-]{20,})(?:["',;\s]|\z)"#));
+
+const PLACEHOLDERS: &[&str] = &["example", "your", "xxxx", "****", "changeme", "change-me", "placeholder", "redacted"];
+const USUAL_PASSWORDS: &str = "password passwd pass secret postgres mysql root admin guest test user rabbitmq redis minioadmin \
+    changeit required optional undefined string true false null none";
+const PUBLIC_NAMES: &[&str] =
+    &["pub", "cache", "hash", "sha", "sum", "digest", "integrity", "etag", "name", "path", "file"];
+
+/// How a file is to be read.
+#[derive(Clone, Copy)]
+pub(super) struct Syntax {
+    /// An unquoted value is then an expression, and no secret.
+    pub quotes_strings: bool,
+    /// The user keeps it out of git, or has named it for secrets, so weaker evidence will do.
+    pub is_private: bool,
+    /// Long files are mostly generated, and full of random strings that are no secrets.
+    pub is_short: bool,
+}
+
+#[allow(clippy::unwrap_used, reason = "the patterns are fixed, and every test of the rule compiles them")]
+fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?x-u){source}")).unwrap()
+}
+
+/// In order, and apart from one another.
+pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
+    fn group<'a>(found: Captures<'a>) -> Option<regex::bytes::Match<'a>> {
+        found.iter().skip(1).flatten().next()
+    }
+    let is_token = |value: &[u8]| {
+        !is_placeholder(value)
+            && (mixes_letters_and_digits(value) || is_random(value) || !value.iter().any(u8::is_ascii_lowercase))
+    };
+    let mut ranges: Vec<_> = FORMATS
+        .captures_iter(text)
+        .filter_map(group)
+        .filter(|it| is_token(it.as_bytes()))
+        .map(|it| it.range())
+        .collect();
+    if text.contains_str("://") {
+        let passwords = URL.captures_iter(text).filter_map(group);
+        ranges.extend(passwords.filter(|it| is_password(it.as_bytes(), true)).map(|it| it.range()));
+    }
+    if text.contains_str("-----BEGIN") || text.contains_str("Private-Lines") {
+        for key in PRIVATE_KEY.find_iter(text) {
+            let lines = BASE64.captures_iter(key.as_bytes()).filter_map(group);
+            ranges.extend(lines.map(|line| key.start() + line.start()..key.start() + line.end()));
+        }
+    }
+    let mut start = 0;
+    while let Some(setting) = SETTING.captures_at(text, start) {
+        let value = secret_of(&setting, text, syntax);
+        // What was taken for a harmless value may hold the next name.
+        start = value.as_ref().map_or(setting.get_match().start() + 1, |value| value.end);
+        ranges.extend(value);
+    }
+    // A file that is known to hold one secret may hold others, under names that say nothing.
+    if syntax.is_short && (syntax.is_private || !ranges.is_empty() && !syntax.quotes_strings) {
+        let is_secret =
+            |it: &Captures| is_random(&it[3]) && !is_public(&it[1]) && !(syntax.quotes_strings && it[2].is_empty());
+        ranges.extend(ANY_SETTING.captures_iter(text).filter(is_secret).filter_map(|it| Some(it.get(3)?.range())));
+    }
+    ranges.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+        overlaps
+    });
+    ranges
+}
+
+fn secret_of(setting: &Captures, text: &[u8], syntax: Syntax) -> Option<Range<usize>> {
+    let bare =
+        setting.name("bare").filter(|bare| !syntax.quotes_strings && bare.as_bytes().find_byteset("([").is_none());
+    let found = setting.name("double").or(setting.name("single")).or(bare)?;
+    let (value, start) = (found.as_bytes(), setting.get_match().start());
+    let is_loose = setting.name("loose").is_some();
+    let is_secret = match (setting.name("password"), setting.name("token")) {
+        _ if value.contains(&b' ') && (is_loose || syntax.quotes_strings || !mixes_letters_and_digits(value)) => false,
+        // "bypass" and "compass" are not about passwords.
+        (Some(word), _)
+            if word.as_bytes() == b"pass"
+                && text[..start].last().is_some_and(u8::is_ascii_lowercase)
+                && !text[..start].ends_with(b"require") =>
+        {
+            false
+        }
+        (Some(_), _) if is_loose => value.len() >= 8 && mixes_letters_and_digits(value) && is_password(value, false),
+        (Some(_), _) => is_password(value, syntax.is_private),
+        (_, Some(_)) if !is_loose && value.len() >= 12 && !is_placeholder(value) => {
+            mixes_letters_and_digits(value)
+                || is_random(value)
+                || !syntax.quotes_strings && value.len() >= 16 && value.find_byteset("./").is_none()
+        }
+        (_, Some(_)) => is_random(value),
+        _ => {
+            let name = text[..start]
+                .rsplit(|byte| !byte.is_ascii_alphanumeric() && !b"_-".contains(byte))
+                .next()
+                .unwrap_or_default();
+            let is_named = !name.is_empty()
+                && !is_loose
+                && syntax.is_short
+                && value.len() >= 16
+                && mixes_letters_and_digits(value);
+            (is_random(value) && syntax.is_short || is_named && syntax.is_private && !is_placeholder(value))
+                && !is_public(name)
+        }
+    };
+    is_secret.then(|| found.range())
+}
+
+/// With `takes_words`, a value of letters alone can be one.
+fn is_password(value: &[u8], takes_words: bool) -> bool {
+    let Some(text) = value.to_str().ok().filter(|text| text.is_ascii() && text.len() >= 6) else { return false };
+    let is_usual = is_among(text.trim_end_matches(|it: char| it.is_ascii_digit()), USUAL_PASSWORDS);
+    let is_words = text.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-/:".contains(&byte));
+    let is_label = || {
+        let is_capitalised = value[0].is_ascii_uppercase() && value[1..].iter().all(u8::is_ascii_lowercase);
+        is_capitalised || text.contains(['.', '/']) || text.len() < 20 && text.to_lowercase().contains("passw")
+    };
+    let is_version = text.bytes().all(|byte| byte.is_ascii_digit() || b"^~.".contains(&byte)) && text.contains('.');
+    !is_usual
+        && !is_version
+        && !is_placeholder(value)
+        && (!is_words || !is_label() && text.len() >= if takes_words { 8 } else { 16 })
+}
+
+/// A reference to a variable, a path, an address, or a request to fill something in.
+fn is_placeholder(value: &[u8]) -> bool {
+    let is_variable =
+        value.strip_prefix(b"$").is_some_and(|name| !mixes_letters_and_digits(name) || name.contains(&b'_'));
+    let starts = ["${", "$(", "{", "<", "%(", "%s", "#{", "/", "./", "../", "~/", "http:", "https:", "ENC[", "masked"];
+    let lower = value.to_ascii_lowercase();
+    !is_random(value)
+        && (is_variable
+            || starts.iter().any(|it| value.starts_with_str(it))
+            || PLACEHOLDERS.iter().any(|it| lower.contains_str(it)))
+}
+
+fn is_public(name: &[u8]) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.ends_with(b"id") || PUBLIC_NAMES.iter().any(|word| name.contains_str(word))
+}
+
+pub(super) fn mixes_letters_and_digits(value: &[u8]) -> bool {
+    value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic)
+}
+
+/// Whether it looks drawn at random from letters of both cases and digits. Words and hexadecimal hashes do not.
+fn is_random(value: &[u8]) -> bool {
+    let class = |byte: &u8| (byte.is_ascii_lowercase(), byte.is_ascii_uppercase(), byte.is_ascii_digit());
+    let switches = value.windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
+    (20..=400).contains(&value.len())
+        && value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(byte))
+        && [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit].iter().all(|is| value.iter().any(is))
+        && switches * 5 >= value.len() * 2
+}
+
+/// Whether the whole file is a key, or a store of keys or passwords.
+pub(super) fn is_key_store(path: &str, bytes: &[u8]) -> bool {
+    const MAGIC: &[&[u8]] = &[
+        b"\xfe\xed\xfe\xed",
+        b"\xce\xce\xce\xce",
+        b"\x03\xd9\xa2\x9a",
+        b"# Netscape HTTP Cookie",
+        b"(21:protected-private-key",
+    ];
+    // A private key or a PKCS #12 store opens with a version number, and a certificate does not.
+    let is_der = matches!(
+        bytes,
+        [0x30, 0x82, _, _, 2, 1, 0 | 1 | 3, ..]
+            | [0x30, 0x81, _, 2, 1, 0 | 1, ..]
+            | [0x30, 0x2e..=0x7f, 2, 1, 0 | 1, ..]
+    );
+    let has_column = || {
+        let header = bytes.lines().next().unwrap_or_default().to_str_lossy();
+        let is_secret = |column: &str| words(column).any(|word| is_among(word, "password secret"));
+        path.ends_with(".csv") && header.split(',').any(is_secret)
+    };
+    let token = bytes.trim_ascii();
+    let is_one_token = || {
+        let is_checksum = words(path).any(|word| {
+            is_among(word, "id sha sha1 sha256 sha512 md5 hash sum stamp rev revision commit version etag")
+        });
+        let is_one_word =
+            token.len() < 400 && token.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_.-".contains(byte));
+        let is_hexadecimal = token.len() >= 32
+            && token.len() != 40
+            && token.iter().all(u8::is_ascii_hexdigit)
+            && mixes_letters_and_digits(token);
+        is_one_word
+            && !is_checksum
+            && (token.split_str(".").any(is_random) || is_hexadecimal && is_among(file_kind::split(path).1, " txt"))
+    };
+    MAGIC.iter().any(|magic| bytes.starts_with(magic)) || is_der || has_column() || is_one_token()
+}
+
+/// The text in a binary file, a run of printable bytes to a line. This also reads UTF-16, where it holds ASCII.
+pub(super) fn strings(bytes: &[u8]) -> Vec<u8> {
+    let is_wide = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
+    let kept = bytes.iter().filter(|byte| !is_wide || **byte != 0);
+    let runs: Vec<u8> = kept.map(|byte| if byte.is_ascii_graphic() || *byte == b' ' { *byte } else { b'\n' }).collect();
+    bstr::join("\n", runs.lines().filter(|run| run.len() >= 8))
+}
