@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-NOT_YET_CLEAN = {"sandbox"}
 
 
 def product_code(file: Path) -> str:
@@ -47,7 +46,7 @@ def imports(source: Path) -> dict[str, set[str]]:
 
 def main() -> int:
     crates = Path(__file__).parent.parent / "crates"
-    names = sys.argv[1:] or sorted({crate.name for crate in crates.iterdir()} - NOT_YET_CLEAN)
+    names = sys.argv[1:] or sorted(crate.name for crate in crates.iterdir())
     status = 0
     for name in names:
         try:

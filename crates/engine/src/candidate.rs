@@ -1,7 +1,7 @@
 //! The patches that a run chooses among.
 
 use offshoot_history::{Attempt, Reproduction, Tree};
-use offshoot_sandbox::Change;
+use offshoot_sandbox::{Change, Checkpoint};
 
 use crate::services::Services;
 
@@ -14,14 +14,16 @@ pub struct Candidate {
     pub attempt: Option<usize>,
     /// As a unified diff; `None` if nothing changed.
     pub patch: Option<String>,
-    /// Empty if there is no patch or it does not apply.
+    /// Empty if there is no patch or it has a fault.
     pub changes: Vec<Change>,
-    /// Why the patch does not apply.
+    /// Why the patch does not apply, or must not be applied.
     pub fault: Option<String>,
     /// Candidates that inherited an edit from one another have the same family.
     pub family: usize,
     /// The check that its author declared.
     pub reproduction: Option<Reproduction>,
+    /// Its author's last checkpoint, if that has files that were left out of the patch.
+    pub left_out_at: Option<Checkpoint>,
     /// What its author said of it.
     pub summary: Option<String>,
     /// Its author followed advice from the user that the others did not have.
@@ -71,12 +73,14 @@ impl Candidate {
 
     pub(crate) fn describe(tree: &Tree, index: usize) -> Candidate {
         let attempt = &tree.attempts[index];
+        let has_left_out_files = attempt.left_out.iter().any(|path| !path.ends_with('/'));
         Candidate {
             label: format!("attempt {}", index + 1),
             attempt: Some(index),
             patch: attempt.patch(),
             family: tree.given.len() + tree.family(index),
             reproduction: attempt.reproduction().cloned(),
+            left_out_at: attempt.steps.last().filter(|_| has_left_out_files).map(|step| step.checkpoint.clone()),
             summary: attempt.summary().map(str::to_owned),
             hinted: attempt.start.hinted,
             ..Candidate::default()
@@ -86,7 +90,10 @@ impl Candidate {
     fn load_changes(&mut self, services: &Services) {
         let Some(patch) = self.patch.as_ref().filter(|_| self.fault.is_none()) else { return };
         match services.workspace.changes_of(patch.as_bytes()) {
-            Ok(changes) => self.changes = changes,
+            Ok(changes) => match &services.workspace.lost_work(&changes)[..] {
+                [] => self.changes = changes,
+                paths => self.fault = Some(format!("takes away your uncommitted work in {}", paths.join(", "))),
+            },
             Err(error) => self.fault = Some(error.to_string()),
         }
     }

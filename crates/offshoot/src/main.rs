@@ -20,7 +20,8 @@ fn main() -> ExitCode {
     offshoot_sandbox::run_helper_if_invoked();
     #[cfg(feature = "local")]
     local_model::limit_threads();
-    let status = config::read_command_line::<commands::Cli>().and_then(|(cli, configuration)| cli.run(&configuration));
+    let command_line = config::read_command_line::<commands::Cli>().inspect_err(commands::note_refusal);
+    let status = command_line.and_then(|(cli, configuration)| cli.run(&configuration));
     let status = status.unwrap_or_else(|error| exit::report(&error));
     ExitCode::from(status as u8)
 }

@@ -13,12 +13,10 @@ use crate::error::PatchError;
 use crate::parse::{parse, parse_section};
 use crate::{names, render};
 
-/// Lines of context that may be ignored at each end of a hunk that fits nowhere, as `patch` does by default.
-const MAX_FUZZ: usize = 2;
-
 /// What `patch` does to the files that `base` returns, sorted by path.
 ///
-/// Takes git's format and plain unified diffs, with or without `a/` and `b/`. A hunk may have moved.
+/// Takes git's format and plain unified diffs, with or without `a/` and `b/`. A hunk may have moved, as for
+/// `git apply`: all of its context must match.
 pub fn changes(patch: &[u8], base: impl Fn(&str) -> io::Result<Option<Blob>>) -> Result<Vec<Change>, PatchError> {
     let mut tree = Tree { base: &base, changes: BTreeMap::new() };
     parse(patch)?.iter().try_for_each(|file| tree.apply(file))?;
@@ -183,14 +181,29 @@ fn apply_hunks(old: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
     let (mut new, mut copied, mut drift) = (Vec::with_capacity(old.len()), 0, 0);
     for (number, hunk) in hunks.iter().enumerate() {
         let stated = hunk.old.start.min(lines.len());
-        let fit = find(&lines, copied, stated.saturating_add_signed(drift), &hunk.lines).ok_or_else(|| {
-            format!("hunk {} does not match the file near line {}", number + 1, hunk.old.start.saturating_add(1))
-        })?;
-        drift = fit.at as isize - (stated + fit.skipped) as isize;
+        let expected = stated.saturating_add_signed(drift);
+        let near = format!("near line {}", hunk.old.start.saturating_add(1));
+        let fit = find(&lines, copied, expected, hunk, LineKind::Added);
+        // Where the file has the hunk's result in its place, a fit further off is in some similar code.
+        let done = fit
+            .as_ref()
+            .is_none_or(|fit| fit.at != expected)
+            .then(|| find(&lines, copied, expected, hunk, LineKind::Removed))
+            .flatten();
+        let is_nearer = |done: &Fit| {
+            fit.as_ref().is_none_or(|fit| {
+                done.at.abs_diff(expected) < fit.at.abs_diff(expected) && done.at.abs_diff(fit.at) >= hunk.old.len()
+            })
+        };
+        if done.is_some_and(|done| !hunk.new.is_empty() && is_nearer(&done)) {
+            return Err(format!("hunk {} is already applied, {near}", number + 1));
+        }
+        let fit = fit.ok_or_else(|| format!("hunk {} does not match the file {near}", number + 1))?;
+        drift = fit.at as isize - stated as isize;
         new.extend(lines[copied..fit.at].concat());
         copied = fit.at;
         let uses_crlf = lines.get(fit.at).is_some_and(|line| line.ends_with(b"\r\n"));
-        for Line { kind, text } in fit.lines {
+        for Line { kind, text } in &hunk.lines {
             if *kind != LineKind::Removed && new.last().is_some_and(|last| *last != b'\n') {
                 new.push(b'\n');
             }
@@ -213,38 +226,30 @@ fn apply_hunks(old: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
 }
 
 /// Where a hunk goes.
-struct Fit<'a> {
+struct Fit {
     at: usize,
-    /// The hunk's lines, less any context that was ignored.
-    lines: &'a [Line],
-    /// How much leading context was ignored.
-    skipped: usize,
     /// Whether it fits only with line endings ignored.
     is_loose: bool,
 }
 
-/// The best fit at or after line `first`, and the nearest such to `expected`.
-fn find<'a>(file: &[&[u8]], first: usize, expected: usize, hunk: &'a [Line]) -> Option<Fit<'a>> {
-    let is_context = |line: &&Line| line.kind == LineKind::Context;
-    let (leading, trailing) =
-        (hunk.iter().take_while(is_context).count(), hunk.iter().rev().take_while(is_context).count());
-    let mut tries = (0..=MAX_FUZZ).flat_map(|fuzz| [(fuzz, false), (fuzz, true)]);
-    tries.find_map(|(fuzz, is_loose)| {
-        // Some context always remains, or an insertion would fit anywhere.
-        let kept = leading.max(trailing).saturating_sub(fuzz).max(1);
-        let skipped = leading.saturating_sub(kept);
-        let lines = hunk.get(skipped..hunk.len() - trailing.saturating_sub(kept))?;
-        let wanted: Vec<&[u8]> =
-            lines.iter().filter(|line| line.kind != LineKind::Added).map(|line| &line.text[..]).collect();
-        let last = file.len().checked_sub(wanted.len()).filter(|last| *last >= first)?;
+/// Where the file has the hunk's lines, less those of one kind: at or after line `first`, and nearest to `expected`.
+fn find(file: &[&[u8]], first: usize, expected: usize, hunk: &Hunk, without: LineKind) -> Option<Fit> {
+    let wanted = hunk.lines_without(without);
+    let last = file.len().checked_sub(wanted.len()).filter(|last| *last >= first)?;
+    let has_context = |line: Option<&Line>| line.is_some_and(|line| line.kind == LineKind::Context);
+    let centre = expected.clamp(first, last);
+    // Git ties a hunk to the start of the file if it begins there, and to the end if no context follows it. One that
+    // was written with less context than git needs can still go exactly where it says.
+    let (has_leading, has_trailing) = (has_context(hunk.lines.first()), has_context(hunk.lines.last()));
+    let at_end = (hunk.old.start > 0 && has_leading && !has_trailing).then_some(last);
+    let reach = if hunk.old.start > 0 && has_trailing { last - first + 1 } else { 0 };
+    let outwards = (0..reach).flat_map(|distance| [centre + distance, centre.wrapping_sub(distance)]);
+    let places = at_end.into_iter().chain([expected]).chain(outwards);
+    [false, true].into_iter().find_map(|is_loose| {
         let is_same = |(a, b): (&&[u8], &&[u8])| a == b || (is_loose && without_ending(a) == without_ending(b));
-        let fits = |at: &usize| file[*at..].iter().zip(&wanted).all(is_same);
-        let centre = (expected + skipped).clamp(first, last);
-        let outwards = (0..=last - first).flat_map(|distance| [centre + distance, centre.wrapping_sub(distance)]);
-        // Only the end of the file leaves a hunk with no context after it.
-        let at_end = Some(last).filter(|_| leading > 0 && trailing == 0);
-        let at = at_end.into_iter().chain(outwards.filter(|at| (first..=last).contains(at))).find(fits)?;
-        Some(Fit { at, lines, skipped, is_loose })
+        let at =
+            places.clone().find(|at| (first..=last).contains(at) && file[*at..].iter().zip(&wanted).all(is_same))?;
+        Some(Fit { at, is_loose })
     })
 }
 

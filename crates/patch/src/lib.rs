@@ -16,10 +16,11 @@ mod error;
 pub mod names;
 mod parse;
 mod render;
+mod transplant;
 
 pub use apply::{changes, for_git};
 pub use change::{Blob, Change, MAX_FILE_BYTES};
 pub use diff::{FileDiff, Hunk, Line, LineKind, Side};
 pub use error::PatchError;
 pub use parse::{MAX_PATCH_BYTES, parse};
-pub use render::render;
+pub use render::{object_id, render};

@@ -48,7 +48,9 @@ fn between(path: &str, before: Option<&Blob>, after: Option<&Blob>, context: usi
     let mut header = git_header(path, before, after);
     if old != new || before.is_none() || after.is_none() {
         let digits = if binary.is_some() { 40 } else { 10 };
-        header += &format!("index {}..{}", &object_id(before)[..digits], &object_id(after)[..digits]);
+        // Git checks these before it applies a binary hunk, and uses them for `git apply --3way`.
+        let [old_id, new_id] = [before, after].map(|blob| blob.map_or("0".repeat(40), |blob| object_id(&blob.bytes)));
+        header += &format!("index {}..{}", &old_id[..digits], &new_id[..digits]);
         header.extend(
             before.zip(after).filter(|(old, new)| old.mode == new.mode).map(|(old, _)| format!(" {:o}", old.mode)),
         );
@@ -96,11 +98,10 @@ fn as_text(bytes: &[u8]) -> Option<&str> {
     std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
 }
 
-/// Git checks these before it applies a binary hunk, and uses them for `git apply --3way`.
-fn object_id(blob: Option<&Blob>) -> String {
-    let Some(blob) = blob else { return "0".repeat(40) };
-    let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", blob.bytes.len()));
-    hasher.update(&blob.bytes);
+/// The SHA-1 name that git gives a file with this content.
+pub fn object_id(bytes: &[u8]) -> String {
+    let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", bytes.len()));
+    hasher.update(bytes);
     hasher.digest().to_string()
 }
 

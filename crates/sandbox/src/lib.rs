@@ -38,6 +38,7 @@ mod options;
 mod output;
 mod overlay;
 mod probe;
+mod products;
 mod program;
 mod sandbox;
 mod secrets;

@@ -118,12 +118,13 @@ impl Sandbox {
         self.tracker.update(self.instance.as_mut(), std::mem::take(&mut self.touched))
     }
 
-    /// Whether git ignores `path`, which is relative to the root, so that no change to it reaches a patch.
+    /// Whether no change to `path`, which is relative to the root, can reach a patch, because git ignores it.
     pub fn ignores(&self, path: &Path) -> bool {
-        self.tracker.ignores(&names::from_path(path))
+        let path = names::from_path(path);
+        self.tracker.ignores(&path) && !self.tracker.may_be_needed(&path)
     }
 
-    /// Makes each path hold its `after`, with a fresh modification time.
+    /// Makes each path hold its `after`, and any edits of the setup command, with a fresh modification time.
     pub fn apply(&mut self, changes: &[Change]) -> Result<()> {
         // Removals go first, because a file may be giving way to a directory of the same name.
         let (removals, writes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.after.is_none());
@@ -132,7 +133,8 @@ impl Sandbox {
                 return Err(SandboxError::config(format!("{:?} is not a path in the repository", change.path)));
             }
             self.is_behind = true;
-            self.instance.call::<()>(&Request::Put { path: change.path.clone(), blob: change.after.clone() })?;
+            self.instance
+                .call::<()>(&Request::Put { path: change.path.clone(), blob: self.tracker.with_setup(change) })?;
         }
         Ok(())
     }
@@ -140,7 +142,7 @@ impl Sandbox {
     /// Runs again the commands that had left processes behind, then undoes what that did to the repository's files,
     /// since the checkpoint already holds the effect of their first run.
     pub(crate) fn restart(&mut self, commands: &[Background]) -> Result<()> {
-        let before = self.changes()?.files;
+        let before = self.changes().map(|it| [it.files, it.scratch].concat())?;
         for command in commands {
             self.instance.rerun(command)?;
         }
@@ -150,7 +152,7 @@ impl Sandbox {
             self.pending_notes
                 .push(format!("what `{start}` started is no longer running; start it again if you need it"));
         }
-        let after = self.changes()?.files;
+        let after = self.changes().map(|it| [it.files, it.scratch].concat())?;
         let mut repairs = BTreeMap::new();
         for change in after.iter().filter(|change| !before.contains(change)) {
             repairs.insert(&change.path, Change { after: change.before.clone(), ..change.clone() });

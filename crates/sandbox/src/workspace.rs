@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::backend::{Driver, RunFiles, State};
 use crate::base::Base;
 use crate::changes::{Baseline, Tracker};
+use crate::checkout;
 use crate::command_server::{Background, Interrupter};
 use crate::docker::Docker;
 use crate::error::Result;
@@ -32,10 +31,11 @@ pub struct Workspace {
     /// What was undone of a run that crashed in the checkout.
     recovery: Option<String>,
     interrupter: Interrupter,
+    issue: Arc<str>,
 }
 
 /// The outcome of the command that runs once, below every sandbox.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct Prepared {
     state: State,
     baseline: Arc<Baseline>,
@@ -61,6 +61,7 @@ impl Workspace {
             None => Base::open(repository, &home, &directory, options)?,
         });
         drop(checkout_lock);
+        checkout::note_base(run_dir, base.uncommitted.committed_as.as_deref())?;
         let image_has_files = staged.is_some_and(|staged| staged.is_as_in_image);
         let run = RunFiles { base: base.clone(), home, directory: directory.clone(), options: options.clone() };
         let driver: Box<dyn Driver> = match backend {
@@ -75,9 +76,25 @@ impl Workspace {
             prepared: Prepared::default(),
             recovery,
             interrupter: Interrupter::new()?,
+            issue: Arc::default(),
         };
         workspace.prepared = workspace.prepare(options)?;
         Ok(workspace)
+    }
+
+    /// Gives it the issue, which may ask for a file that looks like scratch, or for uncommitted work to be taken back.
+    pub fn for_issue(self, issue: &str) -> Workspace {
+        Workspace { issue: issue.into(), ..self }
+    }
+
+    /// The files that the user had added, edited or deleted and not committed. In a sandbox they are in the last commit.
+    pub fn uncommitted(&self) -> impl Iterator<Item = &str> {
+        self.base.uncommitted.files.iter().filter(|(_, file)| file.is_edited).map(|(path, _)| path.as_str())
+    }
+
+    /// The files in which these changes drop uncommitted work, or put committed text back in its place.
+    pub fn lost_work(&self, changes: &[Change]) -> Vec<String> {
+        self.base.lost_work(changes, &self.issue)
     }
 
     /// The repository's path as commands see it.
@@ -154,7 +171,7 @@ impl Workspace {
         instance.server().interrupters.push(self.interrupter.clone());
         Ok(Sandbox {
             instance,
-            tracker: Tracker::new(self.base.clone(), self.prepared.baseline.clone()),
+            tracker: Tracker::new(self.base.clone(), self.prepared.baseline.clone(), self.issue.clone()),
             root: self.root().to_owned(),
             prepared: self.prepared.state.clone(),
             background_dir: self.directory.join("background"),
@@ -169,7 +186,12 @@ impl Workspace {
         let Some(command) = &options.setup else { return Ok(Prepared::default()) };
         let record = self.directory.join("prepared");
         let is_usable = |prepared: &Prepared| prepared.state.as_ref().is_none_or(|state| self.driver.is_intact(state));
-        if let Some(prepared) = files::load(&record).filter(is_usable) {
+        let edits = self.directory.join("prepared-edits");
+        let read = |(state, digests)| Prepared {
+            state,
+            baseline: Arc::new(Baseline { digests, edited: files::load(&edits).unwrap_or_default() }),
+        };
+        if let Some(prepared) = files::load(&record).map(read).filter(is_usable) {
             return Ok(prepared);
         }
         let mut sandbox = self.start(&None, Purpose::Setup)?;
@@ -186,9 +208,10 @@ impl Workspace {
                 String::from_utf8_lossy(&output.text).trim_end()
             )));
         }
-        let baseline = Arc::new(Tracker::baseline_of(&sandbox.changes()?));
-        let prepared = Prepared { state: sandbox.checkpoint()?.state, baseline };
-        files::save(&record, &prepared)?;
-        Ok(prepared)
+        sandbox.changes()?;
+        let (state, baseline) = (sandbox.checkpoint()?.state, Arc::new(sandbox.tracker.baseline()));
+        files::save(&edits, &baseline.edited)?;
+        files::save(&record, &(&state, &baseline.digests))?;
+        Ok(Prepared { state, baseline })
     }
 }

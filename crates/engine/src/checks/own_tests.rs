@@ -27,9 +27,13 @@ pub struct AuthoredTests {
 pub fn of_candidate(executor: TestExecutor, candidate: &Candidate) -> Vec<AuthoredTests> {
     let tests = executor.setup.splitter.tests(&candidate.changes);
     let mut batches: Vec<AuthoredTests> = changed_tests(executor, &tests).into_iter().collect();
+    // A script that was left out of the patch as scratch can still show the fix. If it is lost, it shows nothing.
+    let read_scratch = |checkpoint| executor.checker.workspace.fork(checkpoint).and_then(|mut it| it.changes()).ok();
+    let scratch = candidate.left_out_at.as_ref().and_then(read_scratch).unwrap_or_default().scratch;
+    let written = [&candidate.changes[..], &scratch].concat();
     match &candidate.reproduction {
-        Some(reproduction) => batches.extend(of_command(executor, reproduction, &candidate.changes)),
-        None => batches.extend(stray_scripts(executor, candidate)),
+        Some(reproduction) => batches.extend(of_command(executor, reproduction, &written)),
+        None => batches.extend(stray_scripts(executor, &written)),
     }
     batches
 }
@@ -85,7 +89,7 @@ pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes:
 }
 
 /// Patches from other tools declare no reproduction, but often leave one at the root.
-fn stray_scripts(executor: TestExecutor, candidate: &Candidate) -> Vec<AuthoredTests> {
+fn stray_scripts(executor: TestExecutor, written: &[Change]) -> Vec<AuthoredTests> {
     let Some(suite) = &executor.setup.suite else { return Vec::new() };
     let is_script = |change: &&Change| {
         let path = change.path.as_str();
@@ -102,7 +106,7 @@ fn stray_scripts(executor: TestExecutor, candidate: &Candidate) -> Vec<AuthoredT
         files: vec![as_file(change)],
         is_stray: true,
     };
-    candidate.changes.iter().filter(is_script).take(MAX_SCRIPTS).map(batch).collect()
+    written.iter().filter(is_script).take(MAX_SCRIPTS).map(batch).collect()
 }
 
 fn as_file(change: &Change) -> ReproductionFile {

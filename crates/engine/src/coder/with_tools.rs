@@ -12,6 +12,7 @@ use crate::prompt::prompt;
 use crate::services::Services;
 use crate::tools;
 
+const MOST_UNCOMMITTED: usize = 20;
 const LONGEST_AGENTS_MD: usize = 32 << 10;
 
 pub struct ToolCoder;
@@ -29,6 +30,8 @@ fn write_opening_prompt(&Assignment { services, test_command, .. }: &Assignment)
     let values = json!({
         "root": services.workspace.root().to_string_lossy(),
         "network": settings.sandbox.network,
+        "uncommitted": services.workspace.uncommitted().take(MOST_UNCOMMITTED).collect::<Vec<_>>(),
+        "more_uncommitted": services.workspace.uncommitted().skip(MOST_UNCOMMITTED).count(),
         "test_command": test_command,
         "accept": settings.accept,
         "agents_md": agents_md(services),

@@ -75,7 +75,9 @@ impl Run {
         let journal = Arc::new(journal);
         let mcp = McpServers::start(&settings, &journal)?;
         journal.doing(None, "preparing the sandbox")?;
-        let workspace = Arc::new(Workspace::open(&settings.repository, store.home(), &stored.dir, &settings.sandbox)?);
+        let workspace = Workspace::open(&settings.repository, store.home(), &stored.dir, &settings.sandbox)?;
+        let workspace = Arc::new(workspace.for_issue(&settings.issue));
+        journal.add_secrets(workspace.secret_values());
         let memos = Arc::new(Memos::new(Arc::clone(&journal)));
         let selector_may_call = select::named(&settings.selector)?.model_use() != select::ModelUse::Never;
         let services = Services {

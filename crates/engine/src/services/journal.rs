@@ -8,7 +8,7 @@ use offshoot_history::store::{Database, StoreError, StoredRun};
 use offshoot_history::{Actor, Event, Step, StepOutline, Tree};
 use offshoot_model::Secrets;
 use offshoot_sandbox::Change;
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 
 use crate::error::{Error, Result};
 
@@ -19,7 +19,7 @@ pub type Observer = Box<dyn FnMut(&StoredRun, &Event, &Tree) + Send>;
 pub struct Journal {
     /// Where the run is stored.
     pub stored: StoredRun,
-    pub(super) secrets: Secrets,
+    pub(super) secrets: RwLock<Secrets>,
     state: Mutex<State>,
 }
 
@@ -34,8 +34,14 @@ struct State {
 impl Journal {
     /// Goes on from `tree`, which is what `database` holds.
     pub fn new(stored: StoredRun, database: Database, tree: Tree, observer: Observer) -> Journal {
-        let secrets = Secrets::of_process().and(tree.settings.sandbox.secrets());
+        let secrets = RwLock::new(Secrets::of_process().and(tree.settings.sandbox.secrets()));
         Journal { stored, secrets, state: Mutex::new(State { database, tree, observer, proposed: None }) }
+    }
+
+    /// Hides these values too from now on, as it does keys.
+    pub fn add_secrets(&self, values: Vec<String>) {
+        let mut secrets = self.secrets.write();
+        *secrets = std::mem::replace(&mut *secrets, Secrets::of_process()).and(values);
     }
 
     /// The tree so far. Let go of it before recording an event, which needs the same lock.
@@ -46,7 +52,7 @@ impl Journal {
     /// Stores the event with the user's keys hidden, applies it to the tree, and shows it to the observer.
     pub fn record(&self, mut event: Event) -> Result<()> {
         let mut json = self.json(&event)?;
-        if self.secrets.occur_in(&json) {
+        if self.secrets.read().occur_in(&json) {
             event = self.masked_event(event);
             json = self.json(&event)?;
         }
@@ -95,7 +101,7 @@ impl Journal {
 
     /// Hides the user's keys in text that will be stored or sent.
     pub fn mask(&self, text: String) -> String {
-        self.secrets.mask(text)
+        self.secrets.read().mask(text)
     }
 
     pub(super) fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T, StoreError>) -> Result<T> {

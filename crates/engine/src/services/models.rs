@@ -116,7 +116,7 @@ impl Models {
 
     /// `None` if the message holds no key, as nearly all do, so that it need not be copied.
     fn mask(&self, message: Message) -> Option<Masked> {
-        let (journal, has_key) = (&self.journal, |text: &str| self.journal.secrets.occur_in(text));
+        let (journal, has_key) = (&self.journal, |text: &str| self.journal.secrets.read().occur_in(text));
         match message {
             Message::User(text) => has_key(text).then(|| Masked::User(journal.mask(text.to_owned()))),
             Message::Assistant(turn) => {

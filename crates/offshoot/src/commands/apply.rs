@@ -1,16 +1,23 @@
-use std::path::{Path, PathBuf};
+//! `offshoot apply`: takes a stored run, and writes one of its patches to the checkout or to a new branch.
 
-use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
 use offshoot_history::store::StoredRun;
 use offshoot_history::text;
-use offshoot_sandbox::checkout::{self, ApplyError};
+use offshoot_sandbox::checkout::{self, Applied, ApplyError, Record};
 
 use super::candidate::chosen;
 use crate::args::{self, WhichRun};
 use crate::exit::{self, Status};
+use crate::home;
 use crate::ui::{commit_message, terminal, words};
+
+/// In a run's directory, this says that a later `solve` or `select` in its repository made no run.
+const SUPERSEDED: &str = "superseded";
 
 /// Merge a run's patch into the checkout, wholly or not at all, or commit it on a new branch
 #[derive(Args)]
@@ -35,6 +42,12 @@ impl Apply {
         exit::stop_on_interrupt()?;
         let stored = self.which.find(directory)?;
         let tree = stored.database()?.tree()?;
+        let (run, title) = (&stored.id, words::title(&tree.settings.issue));
+        ensure!(
+            self.which.run.is_some() || !stored.dir.join(SUPERSEDED).exists(),
+            "the last `solve` or `select` here did not start, so it has no patch. The run before it is {run} \
+             ({title}). To apply that one: offshoot apply {run}"
+        );
         let outcome = Outcome::of(&stored.id, &tree);
         let candidate = chosen(&outcome, &tree, self.attempt)?;
         let Some((candidate, patch)) = candidate.as_ref().and_then(|it| Some((it, it.patch.as_ref()?))) else {
@@ -45,14 +58,17 @@ impl Apply {
         let is_winner = outcome.winner.is_some_and(|winner| outcome.candidates[winner].attempt == candidate.attempt)
             && outcome.patch == candidate.patch;
         let fault = if is_winner { outcome.failure.clone() } else { fault_of(candidate) };
+        let about = if title.is_empty() { String::new() } else { format!(": {title}") };
+        terminal::say(&format!("Run {run}, {}{about}", candidate.label));
         if let Some(fault) = &fault {
             terminal::warn(&format!("{}: {fault}", candidate.label));
         }
         let done = match &self.branch {
-            None => to_checkout(&stored, &repository, patch),
+            None => to_checkout(&stored, &outcome, &repository, patch),
             Some(name) => {
-                let message = commit_message::of(&outcome, &tree, candidate, is_winner, fault);
-                to_branch(&stored, &repository, patch, name, &message)
+                let message =
+                    |is_as_checked| commit_message::of(&outcome, &tree, candidate, is_winner, fault, is_as_checked);
+                to_branch(&stored, &repository, patch, name, message)
             }
         };
         match done {
@@ -60,6 +76,16 @@ impl Apply {
             done => Ok(report(&stored, done)),
         }
     }
+}
+
+/// Called when a `solve` or `select` that began at `started` has failed, so that a bare `apply` does not take an
+/// earlier run's patch for this one's.
+pub fn note_failed_start(directory: &Path, started: SystemTime) -> Option<()> {
+    let latest = home::store().ok()?.latest(&offshoot_sandbox::repository_root(directory).ok()?).ok()?;
+    // File times come from a clock that lags by a few milliseconds.
+    let is_its_own =
+        latest.dir.metadata().ok()?.created().is_ok_and(|made| made + Duration::from_millis(10) >= started);
+    (!is_its_own).then(|| std::fs::write(latest.dir.join(SUPERSEDED), "").ok())?
 }
 
 /// -C names another clone or worktree. Without it the patch goes where it was made, wherever the user stands.
@@ -81,19 +107,41 @@ fn fault_of(candidate: &CandidateOutcome) -> Option<String> {
 }
 
 /// Returns what to tell the user.
-pub fn to_checkout(stored: &StoredRun, repository: &Path, patch: &str) -> Result<String> {
-    let changes = stored.database()?.changes_of(patch)?;
-    exit::uninterrupted(|| checkout::apply_to_checkout(repository, &changes, &stored.dir.join("apply")))?;
-    Ok(format!("Applied to {} in {}", text::count(changes.len(), "file"), repository.display()))
+pub fn to_checkout(stored: &StoredRun, outcome: &Outcome, repository: &Path, patch: &str) -> Result<String> {
+    let (database, store) = (stored.database()?, home::store()?);
+    let record = |label: &str, patch: &str| Ok(Record::new(&stored.id, label, database.changes_of(patch)?));
+    let patches = outcome.candidates.iter().filter_map(|it| Some((&it.label, it.patch.as_deref()?)));
+    let (same, others): (Vec<_>, Vec<_>) = patches.partition(|(_, other)| *other == patch);
+    let rivals = others.into_iter().filter_map(|(label, patch)| Result::<_>::ok(record(label, patch))).collect();
+    let chosen = record(same.first().map_or("another attempt", |(label, _)| label), patch)?;
+    let (files, place) = (text::count(chosen.changes.len(), "file"), repository.display());
+    Ok(match exit::uninterrupted(|| checkout::apply_to_checkout(repository, store.home(), chosen, rivals))? {
+        Applied::Already => format!("This patch is already applied in {place}, so nothing was changed"),
+        Applied::Written { replaced, backup } => {
+            let replaced = replaced.map(|label| format!(", in place of {label}")).unwrap_or_default();
+            format!("Applied to {files} in {place}{replaced}\nWhat it overwrote is saved in {}", backup.display())
+        }
+    })
 }
 
-fn to_branch(stored: &StoredRun, repository: &Path, patch: &str, name: &str, message: &str) -> Result<String> {
+fn to_branch(
+    stored: &StoredRun,
+    repository: &Path,
+    patch: &str,
+    name: &str,
+    message: impl FnOnce(bool) -> String,
+) -> Result<String> {
     let changes = stored.database()?.changes_of(patch)?;
-    let commit = exit::uninterrupted(|| checkout::commit_to_branch(repository, &changes, name, message))?;
+    let commit = exit::uninterrupted(|| checkout::commit_to_branch(repository, &changes, name, &stored.dir, message))?;
     if commit.leaves_out_work {
-        terminal::note(
-            "the branch has the patch alone. Your uncommitted work is not on it, and tests may depend on that.",
-        );
+        terminal::note("the branch has the patch alone. Your uncommitted work is not on it.");
+    }
+    if !commit.is_as_checked {
+        terminal::note("the run checked the patch on other files than this commit has, so test the branch.");
+    }
+    if !commit.skipped_hooks.is_empty() {
+        let hooks = commit.skipped_hooks.join(", ");
+        terminal::note(&format!("no hook was run ({hooks}). `git commit --amend` on the branch runs them."));
     }
     let switch = shlex::try_join(["git", "switch", name])?;
     Ok(format!("Committed {} on the new branch {name}. To go there: {switch}", commit.short_id))

@@ -107,7 +107,7 @@ pub fn hand_over(stored: &StoredRun, tree: &Tree, output: &OutputArgs) -> Result
 fn close(stored: &StoredRun, tree: &Tree, output: &OutputArgs, took: Option<Duration>) -> Result<Status> {
     let outcome = Outcome::of(&stored.id, tree);
     let to_apply = outcome.good_patch().filter(|_| output.apply);
-    let applied = to_apply.map(|patch| apply::to_checkout(stored, &tree.settings.repository, patch));
+    let applied = to_apply.map(|patch| apply::to_checkout(stored, &outcome, &tree.settings.repository, patch));
     let is_applied = matches!(applied, Some(Ok(_)));
     let patch = outcome.good_patch().filter(|_| is_applied || !output.apply);
     let status = if patch.is_some() { Status::Success } else { Status::NoGoodPatch };

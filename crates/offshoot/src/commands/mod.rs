@@ -22,6 +22,7 @@ mod show;
 mod solve;
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser};
@@ -77,9 +78,11 @@ enum Command {
 impl Cli {
     pub fn run(self, configuration: &Configuration) -> Result<Status> {
         let directory: &Path = &self.directory;
+        let started = SystemTime::now();
+        let note_failure = |_: &_| _ = apply::note_failed_start(directory, started);
         match self.command {
-            Command::Solve(command) => command.run(directory),
-            Command::Select(command) => command.run(directory),
+            Command::Solve(command) => command.run(directory).inspect_err(note_failure),
+            Command::Select(command) => command.run(directory).inspect_err(note_failure),
             Command::Batch(command) => command.run(directory),
             Command::Export(command) => command.run(directory),
             Command::Eval(command) => command.run(),
@@ -97,6 +100,16 @@ impl Cli {
             Command::Config(command) => command.run(configuration),
             Command::Completions(command) => command.run(),
         }
+    }
+}
+
+/// Called when the command line or the configuration is refused, which leaves only the bare words to go by.
+pub fn note_refusal(error: &anyhow::Error) {
+    let words: Vec<_> = std::env::args_os().collect();
+    let is_help = error.downcast_ref::<clap::Error>().is_some_and(|error| !error.use_stderr());
+    if !is_help && words.iter().any(|word| word == "solve" || word == "select") {
+        let named = words.windows(2).rfind(|pair| pair[0] == "-C" || pair[0] == "--dir");
+        apply::note_failed_start(named.map_or(".".as_ref(), |pair| pair[1].as_ref()), SystemTime::now());
     }
 }
 

@@ -10,12 +10,15 @@ use crate::issue_source;
 const MESSAGE_WIDTH: usize = 72;
 
 /// The issue, what the patch's author said of it, and how far it was checked.
+///
+/// Unless the commit `is_as_checked`, the run's checks say nothing of it.
 pub fn of(
     outcome: &Outcome,
     tree: &Tree,
     candidate: &CandidateOutcome,
     is_winner: bool,
     fault: Option<String>,
+    is_as_checked: bool,
 ) -> String {
     let subject = match words::title(&tree.settings.issue) {
         title if title.is_empty() => format!("Apply {}", candidate.label),
@@ -24,6 +27,7 @@ pub fn of(
     };
     let checked = match fault {
         Some(fault) => format!("It fails a check: {fault}."),
+        None if !is_as_checked => "Unverified: the patch was made on other files than this commit has.".to_owned(),
         None if is_winner => {
             let (_, label, how) = summary::verification(outcome.verified);
             format!("Chosen because {}. {label}: {how}.", outcome.reason.trim_end_matches('.'))

@@ -102,7 +102,7 @@ impl Summary<'_> {
         }
         let lists = [
             ("Stray", &winner.strays, "in the patch, but likely scratch"),
-            ("Left out", &winner.left_out, "built or too large, so not in the patch"),
+            ("Left out", &winner.left_out, "scratch, ignored, built or too large, so not in the patch"),
         ];
         for (label, files, meaning) in lists.into_iter().filter(|(_, files, _)| !files.is_empty()) {
             let line = Line::plain(words::some_of(files, self.longest_list())).and(DIM, format!(" ({meaning})"));

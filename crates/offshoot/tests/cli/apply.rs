@@ -167,3 +167,61 @@ fn a_kill_leaves_all_of_the_patch_or_none() {
         assert_eq!(state(), all);
     }
 }
+
+#[test]
+fn a_runner_up_replaces_the_first_patch_and_keeps_later_edits_and_a_repeat_changes_nothing() {
+    let repo = Repo::with_files(&[("a.txt", "1\n2\n3\n4\n5\n"), ("b.txt", "1\n")]);
+    let offshoot = offshoot(&repo);
+    fs::write(repo.beside("1.patch"), repo.patch_replacing("a.txt", "1\n", "1\nfirst\n")).unwrap();
+    fs::write(repo.beside("2.patch"), repo.patch_replacing("b.txt", "1", "second")).unwrap();
+    offshoot.run(&["select", "../1.patch", "../2.patch", "--no-test"]).success();
+    let apply = |number| offshoot.run(&["apply", "--attempt", number]);
+    apply("1").success().says("Applied to 1 file");
+    repo.write("a.txt", repo.read("a.txt") + "mine\n");
+    assert!(!apply("1").success().says("already applied").stderr.contains("Applied"));
+    let said = apply("2").success().says("in place of").stderr;
+    assert_eq!([repo.read("a.txt"), repo.read("b.txt")], ["1\n2\n3\n4\n5\nmine\n", "second\n"]);
+
+    repo.git(&["apply", "-R", said.split("saved in ").nth(1).unwrap().trim()]);
+    assert_eq!([repo.read("a.txt"), repo.read("b.txt")], ["1\nfirst\n2\n3\n4\n5\nmine\n", "1\n"]);
+    apply("2").success().says("in place of");
+    repo.write("b.txt", "second, and mine\n");
+    apply("2").success().says("already applied");
+    apply("1").exits(1).says("conflicts with later changes to b.txt");
+    assert!(!repo.read("a.txt").contains("first"));
+}
+
+#[test]
+fn after_a_refused_solve_the_earlier_run_must_be_named() {
+    for refused in [&["solve", "Another bug", "--no-such-flag"][..], &["solve", "-f", "no-such-file"]] {
+        let repo = Repo::buggy();
+        let offshoot = solved(&repo, [buggy::edit(FIX)]);
+        let run = offshoot.run(&["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
+        offshoot.run(refused).exits(2);
+        offshoot.run(&["apply"]).exits(2).says(&format!("offshoot apply {run}")).says(ISSUE);
+        assert!(repo.read(FILE).contains(BUG));
+        offshoot.run(&["apply", &run]).success().says(&run).says(ISSUE);
+    }
+}
+
+#[test]
+fn a_commit_claims_only_what_was_checked_on_its_own_files_and_names_the_hooks_that_did_not_run() {
+    let repo = Repo::buggy();
+    let offshoot = offshoot(&repo);
+    let message_after = |name: &str, between: &dyn Fn()| {
+        offshoot.solve(&Server::scripted(buggy::attempt(FIX)), ISSUE, ONCE).success();
+        between();
+        offshoot.run(&["apply", "--branch", name]).success().says("no hook was run (pre-commit)");
+        repo.git(&["log", "-1", "--format=%B", name])
+    };
+    repo.write(".git/hooks/pre-commit", "");
+    assert!(message_after("clean", &|| ()).contains("Chosen because"));
+    let moved = message_after("moved", &|| _ = repo.commit_files(&[("later.py", "x = 1\n")]));
+    repo.write("helper.py", "x = 1\n");
+    for message in [moved, message_after("dirty", &|| ())] {
+        assert!(
+            message.contains("Unverified") && !message.contains("Verified") && !message.contains("Chosen"),
+            "{message}"
+        );
+    }
+}

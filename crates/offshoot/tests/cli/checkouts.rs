@@ -42,7 +42,7 @@ fn git_works_in_a_linked_worktree_and_the_main_checkout_is_out_of_reach() {
     ];
     let offshoot = Offshoot::new(BINARY, &linked);
     let played = play_with(&offshoot, steps, &[]);
-    played.saw(0, "## topic\nA  staged.txt\nChange files").saw(0, "No such file").saw(2, "worked");
+    played.saw(0, "## topic\nThe user's uncommitted work\nChange files").saw(0, "No such file").saw(2, "worked");
     assert!(before == files_under(&repo.beside("")));
     offshoot.run(&["apply"]).success();
     assert!(fs::read_to_string(linked.join(FILE)).unwrap().contains(FIX) && !repo.read(FILE).contains(FIX));

@@ -40,4 +40,5 @@ mod store;
 mod strategies;
 mod support;
 mod tree_search;
+mod uncommitted;
 mod upkeep;

@@ -107,7 +107,7 @@ fn a_terminal_gets_live_lines_and_a_summary_that_fits_while_the_pipe_gets_the_pa
 fn three_attempts(offshoot: &Offshoot) -> Outcome {
     let started = AtomicUsize::new(0);
     let server = Server::model(move |prompt| {
-        let litter = Reply::bash("echo 'print(1)' > reproduce.py; cp /bin/true program");
+        let litter = Reply::bash("echo 'print(1)' > test_it.py; cp /bin/true program");
         let reply = match prompt.depth() {
             0 => buggy::edit([REGRESSION, FIX, FIX][started.fetch_add(1, Ordering::SeqCst)]).and(litter),
             _ => Reply::call("task_done", json!({"summary": "Divide exactly."})),
@@ -131,7 +131,7 @@ fn plain_progress_and_the_summary_say_what_happened_and_what_to_do() {
         "Divide exactly.",
         "Because 2 of 3 broke no existing test",
         "Tested no regression found",
-        "Stray reproduce.py",
+        "Stray test_it.py",
         "Left out program",
         "attempt 3  from scratch  +2 -1  the same change",
         "attempt 1  from scratch  +2 -1  breaks tests.test_stats",

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use offshoot_testkit::buggy::{self, FILE, FIX};
 use offshoot_testkit::{Reply, Repo, Server, script};
 
-use crate::support::{ONCE, Played, offshoot, play, unique_sleep};
+use crate::support::{ONCE, Played, offshoot, play, play_with, unique_sleep};
 
 const COMMIT: &str = "git -c user.name=a -c user.email=a@b commit -q";
 
@@ -106,7 +106,7 @@ fn a_scratch_script_and_a_large_patch_are_pointed_out() {
     let rewrite = "sed '1~2s/$/ changed/' table.txt | shuf -o table.txt --random-source=<(yes)";
     let server = Server::scripted([buggy::edit(FIX), Reply::bash(format!("echo 1 >reproduce.py; {rewrite}"))]);
     let outcome = offshoot(&repo).solve(&server, buggy::ISSUE, &[ONCE, &["--no-test"]].concat()).success();
-    let patch = outcome.says("reproduce.py (in the patch, but likely scratch)").says("generated files").stdout;
+    let patch = outcome.says("reproduce.py (scratch, ignored").says("generated files").stdout;
     assert_eq!(repo.apply(patch).read("table.txt").matches("changed").count(), 200_000);
 }
 
@@ -116,8 +116,9 @@ fn the_model_is_offered_a_place_for_scratch_and_json_names_what_it_left_elsewher
     let arguments = [ONCE, &["--no-test", "--json"]].concat();
     let result = offshoot(&Repo::buggy()).solve(&server, buggy::ISSUE, &arguments).success().json();
     assert!(server.prompts()[0].mentions("scratch files in /tmp"));
-    assert_eq!(result["candidates"][0]["strays"], serde_json::json!(["reproduce.py"]));
+    assert_eq!(result["candidates"][0]["left_out"], serde_json::json!(["reproduce.py"]));
     assert!(!result["patch"].as_str().unwrap().contains("check.py"));
+    assert!(!result["patch"].as_str().unwrap().contains("reproduce.py"));
 }
 
 #[test]
@@ -138,4 +139,88 @@ fn attempts_at_the_same_time_share_no_stash_no_files_and_no_processes() {
     let last: Vec<_> =
         server.prompts().iter().filter_map(|prompt| Some(prompt.results().get(1)?.to_string())).collect();
     assert_eq!(last, ["1 1\n"; 8]);
+}
+
+fn patched_paths(played: &Played) -> Vec<&str> {
+    played.patch().lines().filter_map(|line| line.strip_prefix("diff --git a/")?.split(' ').next()).collect()
+}
+
+#[test]
+fn an_ignored_new_file_is_in_the_patch_if_the_fix_needs_it() {
+    let repo = Repo::with_files(&[
+        (".gitignore", "lib/\nbuild/\n*.json\n*.log\n"),
+        ("shop/cart.py", "x = 1\n"),
+        ("src/app.ts", "1\n"),
+    ]);
+    let commands = r#"mkdir -p shop/lib build/lib/shop lib; touch shop/lib/__init__.py
+        echo 'from shop.lib.maths import half; LOG = "run.log"' >>shop/cart.py
+        echo 'from . import exact; open("rates.json")' >shop/lib/maths.py; echo 'y = 2' >shop/lib/exact.py
+        echo {} | tee shop/rates.json unused.json run.log; echo 'z = 3' >shop/lib/unused.py
+        cp shop/cart.py build/lib/shop; echo '// lib app' | tee -a src/app.ts >lib/app.js"#;
+    let played = play(&repo, [Reply::bash(commands)]);
+    let needed = [
+        "shop/cart.py",
+        "shop/lib/__init__.py",
+        "shop/lib/exact.py",
+        "shop/lib/maths.py",
+        "shop/rates.json",
+        "src/app.ts",
+    ];
+    assert_eq!(patched_paths(&played), needed);
+    assert_eq!(played.candidate["left_out"], serde_json::json!(["shop/lib/unused.py"]));
+
+    repo.commit_files(&[("shop/cart.py", "from shop.lib import maths\n")]);
+    let played = play(&repo, [Reply::bash("mkdir shop/lib; echo 'x = 1' >shop/lib/maths.py")]);
+    assert_eq!(patched_paths(&played), ["shop/lib/maths.py"]);
+}
+
+#[test]
+fn scratch_is_left_out_on_positive_evidence_only() {
+    let scratch =
+        ["debug.py", "out.log", "reproduce_issue.py", "stats.py.bak", "stats.py~", "stats_old.py", "test_output.txt"];
+    let kept = [
+        "debug_hook.py",
+        "empty.log",
+        "helpers.py",
+        "pkg/debug.py",
+        "tests/expected.out",
+        "tests/test_repro.py",
+        "tmp_dirs.py",
+    ];
+    let commands = format!(
+        "mkdir pkg; echo 'print(1)' | tee {} {}; : >empty.log; echo 'def f(): pass' >tmp_dirs.py; echo 'import debug_hook' >>{FILE}",
+        scratch.join(" "),
+        kept.join(" ")
+    );
+    let played = play(&Repo::buggy(), [Reply::bash(commands)]);
+    assert_eq!(Vec::from_iter(patched_paths(&played).into_iter().filter(|path| *path != FILE)), kept);
+    assert_eq!(played.candidate["left_out"], serde_json::json!(scratch));
+}
+
+#[test]
+fn the_setup_commands_edits_stay_out_of_a_file_that_the_attempt_edits_too() {
+    let repo = Repo::with_files(&[("a.txt", "1\n2\n3\n"), ("b.txt", "1\n2\n")]);
+    let setup = "sed -i 's/1/one/; $a setup' a.txt b.txt; echo setup >made.txt";
+    let steps =
+        [Reply::bash("sed -i 's/2/two/; s/3/three/' a.txt; git checkout b.txt; echo more | tee -a b.txt made.txt")];
+    let played = play_with(&offshoot(&repo), steps, &["--setup", setup]);
+    repo.apply(played.patch());
+    assert_eq!([repo.read("a.txt"), repo.read("b.txt")], ["1\ntwo\nthree\n", "1\n2\nmore\n"]);
+    assert_eq!(played.candidate["left_out"], serde_json::json!(["made.txt"]));
+}
+
+#[test]
+fn a_patch_that_is_already_applied_does_not_move_into_similar_code() {
+    let body = "    a = 1\n    b = 2\n    c = 3\n    return wrong\n    d = 4\n    e = 5\n    f = 6\n";
+    for opening in ["", "    x = 0\n    y = 0\n"] {
+        let text = format!(
+            "import os\n\n\ndef first():\n{opening}{}\n\ndef second():\n{opening}{0}",
+            &body[if opening.is_empty() { 20 } else { 0 }..]
+        );
+        let repo = Repo::with_files(&[("m.py", &text)]);
+        let patch = repo.write("m.py", text.replacen("wrong", "right", 1)).git(&["diff"]);
+        std::fs::write(repo.commit().beside("fix.patch"), patch).unwrap();
+        let outcome = offshoot(&repo).run(&["select", "../fix.patch", "--no-test"]);
+        assert!(outcome.stdout.is_empty() && outcome.stderr.contains("already applied"), "{}", outcome.stderr);
+    }
 }

@@ -119,7 +119,15 @@ fn opt_keeps_its_toolchains_and_loses_other_checkouts_and_credentials() {
     let repo = Repo::buggy();
     let opt = repo.beside("opt");
     let kept = ["sdk/lib/unnamed", "tool/bin/on-path", "tool/part/file", "named/script", "app/code", "other/exposed"];
-    let hidden = ["other/code", "team/project/code", "app/.env", "app/.ssh/id", "tool/.npmrc", "closed/file"];
+    let hidden = [
+        "other/code",
+        "team/project/code",
+        "app/.env",
+        "app/.ssh/id",
+        "tool/.npmrc",
+        "closed/file",
+        "team/app/config/production/secrets.yml",
+    ];
     let checkouts = ["tool", "tool/part", "named", "other", "team/project"].map(|name| format!("{name}/.git/HEAD"));
     for name in kept.into_iter().chain(hidden).chain(checkouts.iter().map(String::as_str)) {
         fs::create_dir_all(opt.join(name).parent().unwrap()).unwrap();

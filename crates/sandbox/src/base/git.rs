@@ -3,9 +3,12 @@
 //! Whether the original is a directory, a linked worktree or a submodule, the copy is a plain `.git` directory that
 //! needs nothing else but the objects. Those it borrows, so pinning does not grow with the history.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::index;
@@ -70,13 +73,9 @@ impl GitDirectory {
     /// Adds the copy, its tracked paths and its ignore rules to `manifest`, for a working tree at `top`.
     pub fn describe(&self, top: &str, global_excludes: &str, manifest: &mut Manifest) {
         let config = text(&self.shared.join("config"));
-        let indexes = self.indexes();
-        let is_sha256 = config.lines().any(|line| setting(line) == "objectformat" && line.contains("sha256"));
-        for name in &indexes {
-            let paths =
-                index::paths(&fs::read(self.own.join(name)).unwrap_or_default(), if is_sha256 { 32 } else { 20 });
-            manifest.tracked.extend(paths.iter().map(|path| names::join(top, &names::from_bytes(path))));
-        }
+        let indexes = indexes(&self.own);
+        let tracked = index_entries(&self.own, &config);
+        manifest.tracked.extend(tracked.iter().map(|entry| names::join(top, &names::from_bytes(&entry.path))));
         let excludes = format!("{global_excludes}\n{}", text(&self.shared.join("info/exclude")));
         manifest.excludes.insert(top.to_owned(), excludes.clone());
 
@@ -100,13 +99,51 @@ impl GitDirectory {
             manifest.entries.insert(format!("{dot_git}{name}"), Entry::made_up(kind));
         }
     }
+}
 
-    /// The index, and the files that hold most of it when it is split.
-    fn indexes(&self) -> Vec<String> {
-        let names = fs::read_dir(&self.own).into_iter().flatten().flatten();
-        let names = names.filter_map(|entry| entry.file_name().into_string().ok());
-        names.filter(|name| name == "index" || name.starts_with("sharedindex.")).collect()
-    }
+/// The files that hold most of the index when it is split, and then the index.
+fn indexes(dot_git: &Path) -> Vec<String> {
+    let names =
+        fs::read_dir(dot_git).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    names.filter(|name| name.starts_with("sharedindex.")).chain(["index".to_owned()]).collect()
+}
+
+pub(super) fn index_entries(dot_git: &Path, config: &str) -> Vec<index::Entry> {
+    let is_sha256 = config.lines().any(|line| setting(line) == "objectformat" && line.contains("sha256"));
+    let read = |name: &String| {
+        index::entries(&fs::read(dot_git.join(name)).unwrap_or_default(), if is_sha256 { 32 } else { 20 })
+    };
+    indexes(dot_git).iter().flat_map(read).collect()
+}
+
+/// The arguments that make git list the files of the last commit.
+pub(crate) const LIST_HEAD: &[&str] = &["ls-tree", "-r", "-l", "-z", "HEAD"];
+
+/// A file of a commit.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Committed {
+    pub mode: u32,
+    pub id: String,
+    pub size: u64,
+}
+
+/// Reads what [`LIST_HEAD`] printed.
+pub(crate) fn parse_listing(listing: &[u8]) -> BTreeMap<String, Committed> {
+    let entry = |record: &[u8]| {
+        let (facts, path) = record.split_once_str("\t")?;
+        let mut facts = facts.to_str().ok()?.split_ascii_whitespace();
+        let (mode, id) = (u32::from_str_radix(facts.next()?, 8).ok()?, facts.nth(1)?.to_owned());
+        Some((names::from_bytes(path), Committed { mode, id, size: facts.next()?.parse().unwrap_or(0) }))
+    };
+    listing.split_str("\0").filter_map(entry).collect()
+}
+
+/// Whether this is a file of the private `.git` that committing the user's work may change or remove.
+pub(super) fn is_rewritten(name: &str) -> bool {
+    let inside = name.strip_prefix(".git/").or_else(|| Some(name.split_once("/.git/")?.1));
+    inside.is_some_and(|name| {
+        !["config", "packed-refs", "refs/tags", "refs/remotes"].iter().any(|it| name.starts_with(it))
+    })
 }
 
 fn add_copies(directory: &Path, name: &str, dot_git: &str, manifest: &mut Manifest) {

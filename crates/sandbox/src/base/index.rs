@@ -1,32 +1,54 @@
-//! Reads the paths in a git index, versions 2 to 4, as gitformat-index(5) lays it out.
+//! Takes a git index, versions 2 to 4 as gitformat-index(5) lays them out, and gives its entries.
 
 const STAT_BYTES: usize = 40;
 const EXTENDED_FLAG: u16 = 0x4000;
+const SKIP_WORKTREE_FLAG: u8 = 0x40;
 
-/// Stops quietly where the file is damaged, since the paths only refine which files count as ignored.
-pub(super) fn paths(index: &[u8], hash_bytes: usize) -> Vec<Vec<u8>> {
-    let mut paths = Vec::new();
-    read(index, hash_bytes, &mut paths);
-    paths
+pub(super) struct Entry {
+    pub path: Vec<u8>,
+    /// In hexadecimal.
+    pub id: String,
+    /// The size and the time that the file had when git last found it unchanged.
+    pub size: u32,
+    pub second: u32,
+    /// It is left out of the working tree on purpose.
+    pub is_sparse: bool,
 }
 
-fn read(index: &[u8], hash_bytes: usize, paths: &mut Vec<Vec<u8>>) -> Option<()> {
+/// Stops quietly where the file is damaged. A file with no entry is then read, and taken for untracked.
+pub(super) fn entries(index: &[u8], hash_bytes: usize) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    read(index, hash_bytes, &mut entries);
+    entries
+}
+
+fn read(index: &[u8], hash_bytes: usize, entries: &mut Vec<Entry>) -> Option<()> {
     let (version, rest) = index.strip_prefix(b"DIRC")?.split_first_chunk()?;
     let (count, mut entry) = rest.split_first_chunk()?;
     for _ in 0..u32::from_be_bytes(*count) {
         let (flags, mut rest) = entry.get(STAT_BYTES + hash_bytes..)?.split_first_chunk()?;
+        let mut is_sparse = false;
         if u16::from_be_bytes(*flags) & EXTENDED_FLAG != 0 {
+            is_sparse = rest.first()? & SKIP_WORKTREE_FLAG != 0;
             rest = rest.get(2..)?;
         }
         let is_compressed = u32::from_be_bytes(*version) == 4;
         let mut path = Vec::new();
         if is_compressed {
-            let previous = paths.last().map_or(&[][..], Vec::as_slice);
+            let previous = entries.last().map_or(&[][..], |entry| &entry.path);
             path.extend_from_slice(&previous[..previous.len().checked_sub(varint(&mut rest)?)?]);
         }
         let length = rest.iter().position(|byte| *byte == 0)?;
         path.extend_from_slice(&rest[..length]);
-        paths.push(path);
+        let number = |at: usize| entry[at..].first_chunk().copied().map(u32::from_be_bytes);
+        let mut id = String::with_capacity(2 * hash_bytes);
+        id.extend(
+            entry[STAT_BYTES..][..hash_bytes]
+                .iter()
+                .flat_map(|byte| [byte >> 4, byte & 15])
+                .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])),
+        );
+        entries.push(Entry { path, id, size: number(36)?, second: number(8)?, is_sparse });
         let used = entry.len() - rest.len() + length + 1;
         entry = entry.get(if is_compressed { used } else { used.next_multiple_of(8) }..)?;
     }
@@ -60,12 +82,12 @@ mod tests {
             repo.git(&["update-index", "--index-version", version]);
             let index = std::fs::read(repo.path().join(".git/index")).unwrap();
             let expected = ["a.txt", &long, "deep/é b", "planned"].map(str::as_bytes);
-            assert_eq!(super::paths(&index, 20), expected);
+            assert_eq!(Vec::from_iter(super::entries(&index, 20).into_iter().map(|entry| entry.path)), expected);
             for _ in 0..2000 {
                 let mut damaged = index[..random.usize(1..=index.len())].to_vec();
                 let place = random.usize(..damaged.len());
                 damaged[place] = random.u8(..);
-                assert!(super::paths(&damaged, 20).len() <= damaged.len() / 62);
+                assert!(super::entries(&damaged, 20).len() <= damaged.len() / 62);
             }
         }
     }

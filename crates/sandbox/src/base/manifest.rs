@@ -91,6 +91,14 @@ impl Entry {
         Self { mode: if kind == Kind::Directory { 0o755 } else { 0o644 }, kind, modified: 0 }
     }
 
+    pub fn size(&self) -> u64 {
+        match &self.kind {
+            Kind::Directory => 0,
+            Kind::File(original) => original.size,
+            Kind::Link(text) | Kind::Text(text) => crate::names::to_bytes(text).len() as u64,
+        }
+    }
+
     pub fn allocated(&self) -> u64 {
         if let Kind::File(original) = &self.kind { original.allocated } else { 0 }
     }
@@ -100,8 +108,7 @@ impl Entry {
         match &self.kind {
             Kind::Directory => copy.is_dir(),
             Kind::Link(_) => copy.is_symlink(),
-            Kind::Text(text) => copy.len() == crate::names::to_bytes(text).len() as u64,
-            Kind::File(original) => copy.len() == original.size,
+            Kind::Text(_) | Kind::File(_) => copy.len() == self.size(),
         }
     }
 }

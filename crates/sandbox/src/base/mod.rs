@@ -3,8 +3,10 @@
 mod git;
 mod ignores;
 mod index;
+mod lost_work;
 mod manifest;
 mod pin;
+mod private_head;
 mod scan;
 mod store;
 mod withhold;
@@ -12,9 +14,12 @@ mod withhold;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 pub use git::repository_root;
+pub(crate) use git::{Committed, LIST_HEAD, parse_listing};
 pub(crate) use ignores::{IGNORE_FILE, Ignores, rules_in};
 use manifest::{Kind, Manifest};
+use private_head::Uncommitted;
 pub(crate) use store::{Sizes, claimed_base, is_release_marker, release, remove_unused_bases};
 
 use crate::error::{Context, Result};
@@ -29,6 +34,7 @@ pub(crate) struct Base {
     tree: PathBuf,
     manifest: Manifest,
     ignores: Ignores,
+    pub uncommitted: Uncommitted,
     /// What the live directories held when the run began.
     fingerprints: Vec<u64>,
 }
@@ -42,8 +48,9 @@ impl Base {
         };
         let tree = store::tree(&claim.base);
         let fingerprints = files::load(&directory.join(store::FINGERPRINTS)).unwrap_or_default();
+        let uncommitted = files::load(&claim.base.join(store::UNCOMMITTED)).unwrap_or_default();
         let ignores = Ignores::new(&tree, manifest.excludes.clone());
-        Ok(Base { repository: claim.repository, tree, manifest, ignores, fingerprints })
+        Ok(Base { repository: claim.repository, tree, manifest, ignores, uncommitted, fingerprints })
     }
 
     /// The real path of the user's checkout.
@@ -98,7 +105,13 @@ impl Base {
             .filter(is_small)
             .take(MOST_SECRETS)
             .flat_map(|name| secrets::distinctive_values(name, &read(name)));
-        values.take(MOST_SECRETS).collect()
+        let mut values: Vec<String> = values.take(MOST_SECRETS).collect();
+        // A default that `.env.example` or `compose.yml` has too is no secret, and the model may need to write it.
+        let directories: BTreeSet<&str> =
+            self.secret_files().map(names::parent).chain([""]).filter(|_| !values.is_empty()).collect();
+        let neighbours = directories.into_iter().flat_map(|directory| self.tracked_in(directory)).take(MOST_SECRETS);
+        neighbours.filter(is_small).map(read).for_each(|text| values.retain(|value| !text.contains_str(value)));
+        values
     }
 
     /// Python environments in the checkout, relative to the root.
@@ -143,6 +156,15 @@ impl Base {
     /// In order.
     pub fn tracked(&self) -> impl Iterator<Item = &str> {
         self.manifest.tracked.iter().map(String::as_str)
+    }
+
+    /// The tracked files that are directly in `directory`.
+    pub fn tracked_in(&self, directory: &str) -> impl Iterator<Item = &str> {
+        self.manifest
+            .tracked
+            .range(names::under(directory))
+            .map(String::as_str)
+            .filter(move |it| names::parent(it) == directory)
     }
 
     pub fn tracks(&self, path: &str) -> bool {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Mode};
 
+use super::git;
 use super::manifest::{Entry, Kind, Manifest};
 use crate::error::{Context, Result};
 use crate::{clock, files, names};
@@ -21,7 +22,10 @@ pub(super) struct Earlier {
 
 /// False if a power cut or a cleaner of temporary files has damaged the tree.
 pub(super) fn is_complete(tree: &Path, manifest: &Manifest) -> bool {
-    manifest.entries.par_iter().all(|(name, entry)| is_copy(&tree.join(names::to_path(name)), entry))
+    manifest
+        .entries
+        .par_iter()
+        .all(|(name, entry)| git::is_rewritten(name) || is_copy(&tree.join(names::to_path(name)), entry))
 }
 
 fn is_copy(path: &Path, entry: &Entry) -> bool {
@@ -80,7 +84,9 @@ fn place(root: &Path, tree: &Path, name: &str, entry: &Entry, earlier: Option<&E
             Kind::Link(destination) => std::os::unix::fs::symlink(names::to_path(destination), &target)?,
             Kind::Text(text) => fs::write(&target, names::to_bytes(text))?,
             Kind::File(original) => {
-                let same = earlier.filter(|old| !old.changed.contains(name)).map(|old| old.tree.join(&relative));
+                let same = earlier
+                    .filter(|old| !old.changed.contains(name) && !git::is_rewritten(name))
+                    .map(|old| old.tree.join(&relative));
                 match same.filter(|old| is_copy(old, entry)).map(|old| fs::hard_link(old, &target)) {
                     Some(Ok(())) => {}
                     Some(Err(error)) if files::is_absent(&error) => return Err(error),

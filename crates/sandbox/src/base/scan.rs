@@ -84,6 +84,7 @@ impl<'a> Scanner<'a> {
             tops.iter().filter(|top| !top.is_empty()).for_each(|top| _ = describe(top, manifest));
         };
         describe_nested(&mut manifest);
+        self.check_size(&self.listing.lock().entries)?;
         let ignores = Ignores::new(self.root, manifest.excludes.clone());
         self.screen_listed(&manifest.tracked, &ignores);
         let deferred = std::mem::take(&mut self.listing.lock().deferred);
@@ -94,9 +95,7 @@ impl<'a> Scanner<'a> {
         entries.extend(manifest.entries);
         manifest.entries = entries;
         self.screen_home(&manifest);
-        if manifest.entries.values().map(Entry::allocated).sum::<u64>() > MAX_PINNED_BYTES {
-            return Err(self.too_large(&format!("{} GB", MAX_PINNED_BYTES >> 30)));
-        }
+        self.check_size(&manifest.entries)?;
         let fingerprints;
         (manifest.live, fingerprints) = live.into_iter().map(|(name, measure)| (name, measure.fingerprint)).unzip();
         self.screen.finish(&mut manifest, &self.exposed);
@@ -204,6 +203,13 @@ impl<'a> Scanner<'a> {
                 self.screen.withhold(path, Decision::Withhold);
             }
         }
+    }
+
+    fn check_size(&self, entries: &BTreeMap<String, Entry>) -> Result<()> {
+        if entries.values().map(Entry::allocated).sum::<u64>() > MAX_PINNED_BYTES {
+            return Err(self.too_large(&format!("{} GB", MAX_PINNED_BYTES >> 30)));
+        }
+        Ok(())
     }
 
     fn too_large(&self, limit: &str) -> SandboxError {

@@ -5,6 +5,7 @@
 //! HOME/bases/REPOSITORY/harmless-N    the untracked files that were read and hold no secret
 //! HOME/bases/REPOSITORY/BASE/tree     never changes; shares unchanged files with earlier bases by hard links
 //! HOME/bases/REPOSITORY/BASE/sizes
+//! HOME/bases/REPOSITORY/BASE/uncommitted
 //! HOME/bases/REPOSITORY/BASE/manifest written last
 //! HOME/bases/REPOSITORY/BASE/users/*  each names a run's directory
 //! RUN/sandbox/base                    the run's claim
@@ -18,11 +19,13 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::{Kind, Manifest};
 use super::pin::{self, Earlier};
+use super::private_head;
 use super::scan::Scanner;
 use crate::error::{Context, Result};
 use crate::{Options, SandboxError, clock, disk_space, files};
 
 pub(super) const FINGERPRINTS: &str = "fingerprints";
+pub(super) const UNCOMMITTED: &str = "uncommitted";
 const RELEASED: &str = "released";
 
 /// Earlier releases wrote more fields after these, which reading passes over.
@@ -95,7 +98,13 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
     let started = clock::coarse_now();
     let (mut manifest, fingerprints) = Scanner::new(root, [home, run_dir], &bases, options).scan()?;
     let base = match latest(&bases) {
-        Some((base, saved)) if manifest.is_saved_as(&saved) && pin::is_complete(&tree(&base), &manifest) => base,
+        Some((base, saved))
+            if base.join(UNCOMMITTED).exists()
+                && manifest.is_saved_as(&saved)
+                && pin::is_complete(&tree(&base), &manifest) =>
+        {
+            base
+        }
         latest => {
             let earlier =
                 latest.map(|(base, saved)| Earlier { tree: tree(&base), changed: manifest.changed_since(&saved) });
@@ -106,6 +115,7 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
                 Sizes { whole: pin::bytes_needed(&manifest, None), added: pin::bytes_needed(&manifest, earlier) };
             check_room(home, sizes.added)?;
             pin::build(root, &tree(&base), &mut manifest, earlier).inspect_err(|_| drop(files::remove_tree(&base)))?;
+            files::save(&base.join(UNCOMMITTED), &private_head::commit(&tree(&base), &manifest))?;
             distrust_fresh_files(&mut manifest, started);
             files::save(&base.join("sizes"), &sizes)?;
             files::save(&base.join("manifest"), &manifest)?;

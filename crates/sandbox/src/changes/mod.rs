@@ -1,8 +1,10 @@
 //! Takes the paths that a sandbox touched, and gives the difference between its repository and the base.
 
-mod products;
+mod needed;
+mod scratch;
 mod tracker;
 
+use bstr::ByteSlice;
 use offshoot_patch::Change;
 
 pub(crate) use tracker::{Baseline, Tracker};
@@ -12,6 +14,16 @@ pub(crate) use tracker::{Baseline, Tracker};
 pub struct Changes {
     /// Sorted by path.
     pub files: Vec<Change>,
-    /// Build products and oversized files. A whole directory is one entry that ends in `/`.
+    /// New files that are backups, captured output or throwaway scripts. They are not in `files`.
+    pub scratch: Vec<Change>,
+    /// Every path that was written and is not in `files`, but for what git ignores that is not source: scratch, build
+    /// products and oversized files. A whole directory is one entry that ends in `/`.
     pub left_out: Vec<String>,
+}
+
+/// Whether `word` is in `text`, and not just as part of a longer name.
+fn has_word(text: &[u8], word: &str) -> bool {
+    let is_part = |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+    !word.is_empty()
+        && text.find_iter(word).any(|at| !is_part(text[..at].last()) && !is_part(text.get(at + word.len())))
 }

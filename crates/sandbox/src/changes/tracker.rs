@@ -1,24 +1,37 @@
 //! Keeps the difference from the base up to date, reading only the paths that a backend says were touched.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use offshoot_patch::{Blob, Change};
 
-use super::{Changes, products};
+use super::needed::{self, Stems};
+use super::{Changes, scratch};
 use crate::backend::Instance;
 use crate::base::{Base, IGNORE_FILE, Ignores, rules_in};
 use crate::command_server::Request;
 use crate::error::Result;
+use crate::file_kind::{self, FileKind};
 use crate::files::Found;
-use crate::names;
+use crate::{names, products};
 
 /// Files past this total are left out, so that a runaway command cannot fill our memory.
 const MAX_PATCH_BYTES: usize = 64 << 20;
 const PATHS_PER_REQUEST: usize = 16;
 
-/// A digest of each file as the setup command left it. Such a file is not the attempt's work.
-pub(crate) type Baseline = BTreeMap<String, String>;
+/// More new ignored sources than this are a build's, and are not searched for in the base.
+const MOST_SEARCHES: usize = 20;
+
+/// What the setup command did to the repository, which is not the attempt's work.
+#[derive(Default)]
+pub(crate) struct Baseline {
+    /// A digest of each file as the command left it. That of an ignored file is empty.
+    pub digests: BTreeMap<String, String>,
+    /// The files of the base that it edited.
+    pub edited: BTreeMap<String, Blob>,
+}
 
 pub(crate) struct Tracker {
     base: Arc<Base>,
@@ -33,12 +46,29 @@ pub(crate) struct Tracker {
     rules: Option<Ignores>,
     /// Touched paths that a change of rules could bring into the patch.
     ignored: BTreeSet<String>,
+    issue: Arc<str>,
+    tracked_stems: OnceCell<Stems>,
+    /// Whether the base refers to a new file, for each that it was searched for.
+    searched: BTreeMap<String, bool>,
 }
 
 impl Tracker {
-    pub fn new(base: Arc<Base>, baseline: Arc<Baseline>) -> Self {
-        let (files, left_out, marked, rewritten, ignored) = Default::default();
-        Self { base, baseline, files, bytes: 0, left_out, marked, rewritten, rules: None, ignored }
+    pub fn new(base: Arc<Base>, baseline: Arc<Baseline>, issue: Arc<str>) -> Self {
+        let (files, left_out, marked, rewritten, ignored, tracked_stems, searched) = Default::default();
+        Self {
+            base,
+            baseline,
+            files,
+            bytes: 0,
+            left_out,
+            marked,
+            rewritten,
+            rules: None,
+            ignored,
+            issue,
+            tracked_stems,
+            searched,
+        }
     }
 
     pub fn update(&mut self, instance: &mut (dyn Instance + 'static), touched: Vec<String>) -> Result<Changes> {
@@ -61,7 +91,117 @@ impl Tracker {
                 self.record(path, found)?;
             }
         }
-        Ok(Changes { files: self.files.values().cloned().collect(), left_out: self.left_out.iter().cloned().collect() })
+        let mut changes = Changes {
+            files: self.files.values().cloned().collect(),
+            left_out: self.left_out.iter().cloned().collect(),
+            ..Changes::default()
+        };
+        self.add_needed(instance, &mut changes)?;
+        self.remove_scratch(&mut changes);
+        changes.left_out.sort();
+        Ok(changes)
+    }
+
+    /// Whether a path could be in the patch although git ignores it.
+    pub fn may_be_needed(&self, path: &str) -> bool {
+        let is_new = !self.base.contains(path) && !self.base.withholds(path) && !self.base.is_live(path);
+        is_new && !self.baseline.digests.contains_key(path) && needed::may_be_written(path)
+    }
+
+    /// Adds the ignored new files that the fix needs, and lists the ignored sources that stay out.
+    fn add_needed(&mut self, instance: &mut (dyn Instance + 'static), changes: &mut Changes) -> Result<()> {
+        let is_edited_source = |path: &&String| self.base.contains(path) && FileKind::of(path).is_source();
+        let mut listed: Vec<String> = self.ignored.iter().filter(is_edited_source).cloned().collect();
+        let mut candidates: Vec<String> =
+            self.ignored.iter().filter(|path| self.may_be_needed(path)).cloned().collect();
+        listed.retain(|path| !self.baseline.digests.contains_key(path));
+        if candidates.is_empty() && listed.is_empty() {
+            return Ok(());
+        }
+        let (tracked, changed) = (
+            self.tracked_stems.get_or_init(|| needed::stems(self.base.tracked())),
+            needed::stems(self.files.keys().map(String::as_str)),
+        );
+        candidates.retain(|path| !needed::is_generated(path, &changed, tracked));
+        listed.retain(|path| !needed::is_generated(path, &changed, tracked));
+        let mut texts: Vec<_> =
+            changes.files.iter().filter(|it| refers_to_files(it)).map(|it| (it.path.clone(), added_text(it))).collect();
+        let is_few = candidates.len() <= MOST_SEARCHES;
+        loop {
+            let mut is_imported = |path: &String| {
+                *self
+                    .searched
+                    .entry(path.clone())
+                    .or_insert_with(|| needed::is_imported_by_base(path, &self.base, tracked))
+            };
+            let is_needed = |path: &mut String| {
+                texts.iter().any(|(user, text)| needed::refers_to(text, user, path)) || is_few && is_imported(path)
+            };
+            let wanted: Vec<String> = candidates.extract_if(.., is_needed).collect();
+            if wanted.is_empty() {
+                break;
+            }
+            texts.clear();
+            for path in wanted {
+                let found = inspect(instance, std::slice::from_ref(&path))?.pop().and_then(Found::into_blob);
+                if let Some(blob) =
+                    found.filter(|blob| !products::is_compiled(blob) && blob.bytes.len() < MAX_PATCH_BYTES / 64)
+                {
+                    texts.push((path.clone(), blob.bytes.clone()));
+                    changes.files.push(Change { path, before: None, after: Some(blob) });
+                }
+            }
+        }
+        changes.files.sort_by(|a, b| a.path.cmp(&b.path));
+        listed.extend(candidates.into_iter().filter(|path| FileKind::of(path).is_source()));
+        if listed.len() <= MOST_SEARCHES {
+            let found = inspect(instance, &listed)?;
+            changes.left_out.extend(
+                listed.into_iter().zip(found).filter(|(_, it)| !matches!(it, Found::Nothing)).map(|(path, _)| path),
+            );
+        }
+        Ok(())
+    }
+
+    fn remove_scratch(&mut self, changes: &mut Changes) {
+        let exists = |path: &str| self.base.contains(path) || self.files.contains_key(path);
+        let is_suspect = |change: &mut Change| {
+            scratch::looks_like_scratch(change, &self.base, exists) && !is_asked_for(&self.issue, &change.path)
+        };
+        changes.scratch = changes.files.extract_if(.., is_suspect).collect();
+        while !changes.scratch.is_empty() {
+            let users = changes.files.iter().filter(|it| refers_to_files(it)).filter_map(|it| it.after.as_ref());
+            let mut is_used_by_base = |path: &str| {
+                // Anything may write `out.log`, so only a script is searched for, and only where it could be imported.
+                let mut neighbours = self
+                    .base
+                    .tracked_in(names::parent(path))
+                    .filter(|it| FileKind::of(it) != FileKind::Prose && !it.ends_with("ignore"));
+                let names_it =
+                    |user: &str| scratch::is_named_in(&self.base.read(user).ok().flatten().unwrap_or_default(), path);
+                FileKind::of(path).is_source()
+                    && *self.searched.entry(path.to_owned()).or_insert_with(|| neighbours.any(names_it))
+            };
+            let is_used = |change: &mut Change| {
+                users.clone().any(|blob| scratch::is_named_in(&blob.bytes, &change.path))
+                    || is_used_by_base(&change.path)
+            };
+            let used: Vec<_> = changes.scratch.extract_if(.., is_used).collect();
+            if used.is_empty() {
+                break;
+            }
+            changes.files.extend(used);
+        }
+        changes.files.sort_by(|a, b| a.path.cmp(&b.path));
+        changes.left_out.extend(changes.scratch.iter().map(|change| change.path.clone()));
+    }
+
+    /// What a sandbox must hold for this change: its new content, with the setup command's edits too.
+    pub fn with_setup(&self, change: &Change) -> Option<Blob> {
+        self.baseline
+            .edited
+            .get(&change.path)
+            .map_or_else(|| change.after.clone(), |it| change.transplanted_to(Some(it)))
     }
 
     /// New files go by the rules as the attempt has left them. Those of the base go by the base's, so that no
@@ -89,8 +229,14 @@ impl Tracker {
         Ok(has_changed)
     }
 
-    pub fn baseline_of(changes: &Changes) -> Baseline {
-        changes.files.iter().map(|change| (change.path.clone(), digest(change.after.as_ref()))).collect()
+    /// Takes all that has changed so far for the setup command's work.
+    pub fn baseline(&self) -> Baseline {
+        let digests = self.files.values().map(|change| (change.path.clone(), digest(change.after.as_ref())));
+        let edited = self.files.values().filter(|change| change.before.is_some());
+        Baseline {
+            digests: digests.chain(self.ignored.iter().map(|path| (path.clone(), String::new()))).collect(),
+            edited: edited.filter_map(|change| Some((change.path.clone(), change.after.clone()?))).collect(),
+        }
     }
 
     /// Drops what is known of `path` and of everything under it, and asks for another look at those changes.
@@ -146,7 +292,22 @@ impl Tracker {
             }
             (before, after) => (before.into_blob(), after.into_blob()),
         };
-        if before == after || self.baseline.get(path).is_some_and(|known| *known == digest(after.as_ref())) {
+        let of_setup = self.baseline.digests.get(path);
+        if before == after || of_setup.is_some_and(|known| *known == digest(after.as_ref())) {
+            return Ok(());
+        }
+        let after = match self.baseline.edited.get(path) {
+            Some(edited) => {
+                Change { path: path.to_owned(), before: Some(edited.clone()), after }.transplanted_to(before.as_ref())
+            }
+            // The user has no such file, so an edit to it has nothing to apply to.
+            None if before.is_none() && of_setup.is_some() => {
+                self.left_out.insert(path.to_owned());
+                return Ok(());
+            }
+            None => after,
+        };
+        if before == after {
             return Ok(());
         }
         let size = after.as_ref().map_or(0, |blob| blob.bytes.len());
@@ -166,6 +327,27 @@ impl Tracker {
 
 fn inspect(instance: &mut (dyn Instance + 'static), paths: &[String]) -> Result<Vec<Found>> {
     instance.call(&Request::Inspect { paths: paths.to_vec() })
+}
+
+/// A line in `.gitignore` or in a change log is no use of a file.
+fn refers_to_files(change: &Change) -> bool {
+    FileKind::of(&change.path) != FileKind::Prose && !change.path.ends_with("ignore")
+}
+
+fn added_text(change: &Change) -> Vec<u8> {
+    let [before, after] =
+        [&change.before, &change.after].map(|it| it.iter().flat_map(|blob| blob.bytes.lines_with_terminator()));
+    let before: HashSet<&[u8]> = before.collect();
+    after.filter(|line| !before.contains(line)).flatten().copied().collect()
+}
+
+/// Whether a line of the issue asks for a file of this name.
+fn is_asked_for(issue: &str, path: &str) -> bool {
+    let asks = |line: &str| {
+        file_kind::words(line)
+            .any(|word| file_kind::is_among(word, "add create write provide include ship need want missing"))
+    };
+    issue.lines().any(|line| super::has_word(line.as_bytes(), names::file_name(path)) && asks(line))
 }
 
 fn digest(blob: Option<&Blob>) -> String {

@@ -13,40 +13,61 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::ApplyError;
+use super::plan::Plan;
+use super::record::{Record, Records};
 use crate::command_server::{self, Client};
 use crate::error::{Context, Result};
-use crate::files::Found;
 use crate::messages;
 use crate::{Blob, Change, SandboxError, files, names};
 
 const STAGING: &str = ".offshoot-apply";
 
-/// Merges each change three ways with the file as it is now. A change that is already there is no conflict.
-pub fn apply_to_checkout(repository: &Path, changes: &[Change], journal_dir: &Path) -> Result<(), ApplyError> {
-    let root = repository.canonicalize().at("open", repository)?;
-    let journal = files::private_directory(journal_dir)?.join("apply-journal");
-    let mut server = Client::spawn(command_server::command(command_server::APPLY_ROLE))?;
-    match server.call(&Job { root, journal, asked_by: std::process::id(), changes: changes.to_vec() })? {
-        Outcome::Applied => Ok(()),
-        Outcome::Unsafe(path) => Err(offshoot_patch::PatchError::UnsafePath(path).into()),
-        Outcome::Conflict(paths) => Err(ApplyError::Conflict(paths)),
+/// What applying a patch did.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Applied {
+    /// The checkout had the patch, and nothing was written.
+    Already,
+    /// Files were written.
+    Written {
+        /// The label of the run's other patch that was taken back, if one was.
+        replaced: Option<String>,
+        /// A patch whose reverse gives back what was overwritten.
+        backup: PathBuf,
+    },
+}
+
+/// Merges each change of `patch`, which is from the run's base, three ways with the file as it is now.
+///
+/// If the checkout has another patch of the same run, by its record or as one of `rivals`, that is taken back first.
+pub fn apply_to_checkout(
+    repository: &Path,
+    home: &Path,
+    patch: Record,
+    rivals: Vec<Record>,
+) -> Result<Applied, ApplyError> {
+    if let Some(change) =
+        rivals.iter().chain([&patch]).flat_map(|it| &it.changes).find(|it| !names::is_patchable(&it.path))
+    {
+        return Err(offshoot_patch::PatchError::UnsafePath(change.path.clone()).into());
     }
+    let root = repository.canonicalize().at("open", repository)?;
+    let home = &std::path::absolute(home).at("find", home)?;
+    let job = Job { records: Records::of(home, &root), root, asked_by: std::process::id(), patch, rivals };
+    let mut server = Client::spawn(command_server::command(command_server::APPLY_ROLE))?;
+    server.call::<Outcome>(&job)?.map_err(ApplyError::Conflict)
 }
 
 #[derive(Serialize, Deserialize)]
 struct Job {
     root: PathBuf,
-    journal: PathBuf,
+    records: Records,
     asked_by: u32,
-    changes: Vec<Change>,
+    patch: Record,
+    rivals: Vec<Record>,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Outcome {
-    Applied,
-    Unsafe(String),
-    Conflict(Vec<String>),
-}
+/// The error lists the files in conflict.
+type Outcome = Result<Applied, Vec<String>>;
 
 /// The server's side of [`apply_to_checkout`].
 pub(crate) fn subprocess_main() -> io::Result<()> {
@@ -56,53 +77,23 @@ pub(crate) fn subprocess_main() -> io::Result<()> {
 
 impl Job {
     fn run(&self) -> Result<Outcome> {
-        if let Some(change) = self.changes.iter().find(|change| !names::is_patchable(&change.path)) {
-            return Ok(Outcome::Unsafe(change.path.clone()));
-        }
         // Two applications to one checkout take turns.
         let lock = File::open(&self.root).at("open", &self.root)?;
         let _ = lock.lock();
-        let (mut steps, mut conflicts) = (Vec::new(), Vec::new());
-        for change in &self.changes {
-            match self.merge(change).at("read", change.path.as_ref())? {
-                Some(step) if step.before == step.after => {}
-                Some(step) => steps.push(step),
-                None => conflicts.push(names::quote(&change.path)),
-            }
-        }
+        let Plan { steps, conflicts, record, replaced } =
+            Plan::new(&self.root, &self.patch, &self.rivals, &self.records)?;
         if !conflicts.is_empty() {
-            return Ok(Outcome::Conflict(conflicts));
+            return Ok(Err(conflicts.iter().map(|path| names::quote(path)).collect()));
         }
-        // Removals go first, because a file may be giving way to a directory of the same name.
-        steps.sort_by_key(|step| step.after.is_some());
         let staging = self.root.join(STAGING);
-        let outcome = self.stage(&steps, &staging).and_then(|()| self.commit(&steps, &staging));
-        outcome.and(files::remove_tree(&staging).at("remove", &staging)).map(|()| Outcome::Applied)
-    }
-
-    /// The change from the file as it is to the file as it should be, or `None` for a conflict.
-    fn merge(&self, change: &Change) -> io::Result<Option<Change>> {
-        let now = match files::inspect(&self.root, &names::to_path(&change.path))? {
-            Found::TooLarge => return Ok(None),
-            found => found.into_blob(),
+        let write = || {
+            self.stage(&steps, &staging)?;
+            let backup = self.records.add(&record, &steps)?;
+            self.commit(&steps, &staging, &backup).map(|()| Applied::Written { replaced, backup })
         };
-        Ok(change
-            .merged_into(now)
-            .filter(|step| step.before.is_some() || step.after.is_none() || !self.is_blocked(&step.path)))
-    }
-
-    /// Whether something that the patch does not remove is in the way of a new file.
-    fn is_blocked(&self, path: &str) -> bool {
-        let is_removed = |path: &str| self.changes.iter().any(|change| change.path == path && change.after.is_none());
-        let is_obstacle = |parent: &&str| {
-            self.root.join(names::to_path(parent)).symlink_metadata().is_ok_and(|entry| !entry.is_dir())
-        };
-        if let Some(obstacle) = names::parents(path).find(is_obstacle) {
-            return !is_removed(obstacle);
-        }
-        let inside = walkdir::WalkDir::new(self.root.join(names::to_path(path))).into_iter().flatten();
-        let mut files = inside.filter(|entry| !entry.file_type().is_dir());
-        files.any(|entry| !entry.path().strip_prefix(&self.root).is_ok_and(|name| is_removed(&names::from_path(name))))
+        let outcome = if steps.is_empty() { Ok(Applied::Already) } else { write() };
+        let removed = files::remove_tree(&staging).at("remove", &staging);
+        outcome.and_then(|applied| removed.map(|()| Ok(applied)))
     }
 
     fn stage(&self, steps: &[Change], staging: &Path) -> Result<()> {
@@ -123,13 +114,8 @@ impl Job {
         if parent_id() == self.asked_by { Ok(()) } else { Err(SandboxError::lost("the command was killed")) }
     }
 
-    fn commit(&self, steps: &[Change], staging: &Path) -> Result<()> {
-        // What is about to be overwritten, for the user to recover by hand if all else fails.
-        let backup = offshoot_patch::render(steps);
-        fs::write(&self.journal, backup)
-            .and_then(|()| File::open(&self.journal)?.sync_all())
-            .at("write", &self.journal)?;
-        self.check_still_wanted()?;
+    fn commit(&self, steps: &[Change], staging: &Path, backup: &Path) -> Result<()> {
+        self.check_still_wanted().inspect_err(|_| Records::remove(backup))?;
         for (number, step) in steps.iter().enumerate() {
             let path = names::to_path(&step.path);
             let done = match step.after {
@@ -141,7 +127,8 @@ impl Job {
                 None => fs::rename(self.root.join(&path), staging.join(format!("{number}.old"))),
             };
             if let Err(error) = done {
-                self.undo(&steps[..number], staging)?;
+                self.undo(&steps[..number], staging, backup)?;
+                Records::remove(backup);
                 return Err(SandboxError::config(format!(
                     "nothing was applied, because {} cannot be changed: {error}",
                     path.display()
@@ -151,10 +138,10 @@ impl Job {
         for step in steps.iter().filter(|step| step.after.is_none()) {
             files::remove_empty_parents(&self.root, &names::to_path(&step.path));
         }
-        fs::remove_file(&self.journal).at("remove", &self.journal)
+        Ok(())
     }
 
-    fn undo(&self, steps: &[Change], staging: &Path) -> Result<()> {
+    fn undo(&self, steps: &[Change], staging: &Path, backup: &Path) -> Result<()> {
         for (number, step) in steps.iter().enumerate().rev() {
             let (path, old) = (names::to_path(&step.path), staging.join(format!("{number}.old")));
             let restored = match step.before {
@@ -163,10 +150,7 @@ impl Job {
                 }
                 _ => files::put(&self.root, &path, step.before.as_ref()),
             };
-            restored.doing(format_args!(
-                "undo a failed application; `git apply -R {}` does that",
-                self.journal.display()
-            ))?;
+            restored.doing(format_args!("undo a failed application; `git apply -R {}` does that", backup.display()))?;
         }
         Ok(())
     }

@@ -12,35 +12,48 @@ use bstr::ByteSlice;
 use tempfile::TempDir;
 
 use super::ApplyError;
+use crate::base::{self, Committed};
 use crate::error::Context;
-use crate::{Blob, Change, SandboxError, names, program};
+use crate::{Blob, Change, SandboxError, files, names, program};
+
+const BASE_RECORD: &str = "base-listing";
+const COMMIT_HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
 
 /// A commit that was made on a new branch.
 pub struct Commit {
     /// As git abbreviates it.
     pub short_id: String,
+    /// Whether it is the very tree that the run checked: the run began on this `HEAD`, with nothing uncommitted.
+    pub is_as_checked: bool,
     /// The checkout has uncommitted work, which the commit does not.
     pub leaves_out_work: bool,
+    /// The repository's hooks that `git commit` would have run.
+    pub skipped_hooks: Vec<&'static str>,
 }
 
-/// A file of `HEAD`.
-struct Entry {
-    mode: u32,
-    id: String,
+/// Records, for after the run's sandboxes have been cleaned up, which commit's files its base was, if any.
+pub(crate) fn note_base(run_dir: &Path, committed_as: Option<&str>) -> Result<(), SandboxError> {
+    committed_as.map_or(Ok(()), |hash| std::fs::write(run_dir.join(BASE_RECORD), hash).at("write in", run_dir))
 }
 
 /// Merges each change three ways with `HEAD`, so that work which was uncommitted in the base stays out of the commit.
+///
+/// `message` is told whether the commit is the tree that the run in `run_dir` checked.
 pub fn commit_to_branch(
     repository: &Path,
     changes: &[Change],
     name: &str,
-    message: &str,
+    run_dir: &Path,
+    message: impl FnOnce(bool) -> String,
 ) -> Result<Commit, ApplyError> {
     let git = Git { repository, scratch: TempDir::new().doing("make a temporary directory")? };
     let head = git.text(["rev-parse", "--verify", "HEAD^{commit}"], b"");
     let head = head.map_err(|_| ApplyError::NoBranch("the repository has no commit to start from; make one".into()))?;
     git.check_new_branch(name)?;
-    let updates = git.merge_with(&git.files_of(&head)?, changes)?;
+    let listing = git.run(base::LIST_HEAD, b"")?;
+    let is_as_checked =
+        std::fs::read_to_string(run_dir.join(BASE_RECORD)).is_ok_and(|it| it == files::short_hash(&listing));
+    let updates = git.merge_with(&base::parse_listing(&listing), changes)?;
     if updates.is_empty() {
         return Err(ApplyError::AlreadyCommitted);
     }
@@ -50,12 +63,21 @@ pub fn commit_to_branch(
     let has_identity = ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"].iter().all(|it| git.run(["var", it], b"").is_ok());
     let identity =
         if has_identity { &[][..] } else { &["-c", "user.name=Offshoot", "-c", "user.email=offshoot@localhost"] };
-    let commit = git.text([identity, &["commit-tree", &tree, "-p", &head]].concat(), message.as_bytes())?;
+    let commit =
+        git.text([identity, &["commit-tree", &tree, "-p", &head]].concat(), message(is_as_checked).as_bytes())?;
     let short_id = git.text(["rev-parse", "--short", &commit], b"")?;
     let status = git.command().env_remove("GIT_INDEX_FILE").args(["status", "--porcelain"]).output();
     git.run(["branch", "--no-track", "--", name, &commit], b"")
         .map_err(|error| ApplyError::NoBranch(error.to_string()))?;
-    Ok(Commit { short_id, leaves_out_work: status.is_ok_and(|status| !status.stdout.is_empty()) })
+    let hooks = program::text(Command::new("git").args(["rev-parse", "--git-path", "hooks"]).current_dir(repository));
+    let is_there = |hook: &&str| hooks.as_ref().is_ok_and(|hooks| repository.join(hooks).join(hook).is_file());
+    let skipped_hooks = COMMIT_HOOKS.into_iter().filter(is_there).collect();
+    Ok(Commit {
+        short_id,
+        is_as_checked,
+        skipped_hooks,
+        leaves_out_work: status.is_ok_and(|status| !status.stdout.is_empty()),
+    })
 }
 
 struct Git<'a> {
@@ -75,17 +97,8 @@ impl Git<'_> {
         }
     }
 
-    fn files_of(&self, commit: &str) -> Result<BTreeMap<String, Entry>, SandboxError> {
-        let entry = |record: &[u8]| {
-            let (facts, path) = record.split_once_str("\t")?;
-            let [mode, _, id] = facts.to_str().ok()?.split(' ').collect::<Vec<_>>()[..] else { return None };
-            Some((names::from_bytes(path), Entry { mode: u32::from_str_radix(mode, 8).ok()?, id: id.to_owned() }))
-        };
-        Ok(self.run(["ls-tree", "-r", "-z", commit], b"")?.split_str("\0").filter_map(entry).collect())
-    }
-
     /// The input of `update-index` that turns `head` into the merged tree.
-    fn merge_with(&self, head: &BTreeMap<String, Entry>, changes: &[Change]) -> Result<Vec<u8>, ApplyError> {
+    fn merge_with(&self, head: &BTreeMap<String, Committed>, changes: &[Change]) -> Result<Vec<u8>, ApplyError> {
         let removed: Vec<_> = changes.iter().filter(|it| it.after.is_none()).map(|it| it.path.as_str()).collect();
         let stays = |path: &str| head.contains_key(path) && !removed.contains(&path);
         let (mut removals, mut additions, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
@@ -96,7 +109,7 @@ impl Git<'_> {
                 let cause = format!("the patch changes the submodule {submodule}; apply it without --branch");
                 return Err(ApplyError::NoBranch(cause));
             }
-            let read = |entry: &Entry| self.blob(&entry.id).map(|bytes| Blob { bytes, mode: entry.mode });
+            let read = |entry: &Committed| self.blob(&entry.id).map(|bytes| Blob { bytes, mode: entry.mode });
             let now = head.get(path).map(read).transpose()?;
             let is_blocked = names::parents(path).any(stays) || head.range(names::under(path)).any(|(it, _)| stays(it));
             let name = names::to_bytes(path);

@@ -2,10 +2,14 @@
 
 mod apply;
 mod branch;
+mod plan;
+mod record;
 
-pub use apply::apply_to_checkout;
 pub(crate) use apply::subprocess_main;
+pub use apply::{Applied, apply_to_checkout};
+pub(crate) use branch::note_base;
 pub use branch::{Commit, commit_to_branch};
+pub use record::{Record, Records};
 
 use crate::SandboxError;
 

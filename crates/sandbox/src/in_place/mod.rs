@@ -15,11 +15,11 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{Driver, Instance, RunFiles, State, TarInstance};
 use crate::base::repository_root;
 use crate::command_server::{self, Client};
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::mirror::Mirror;
 use crate::options::{Options, Purpose};
 use crate::tar_layers::{self, Recorder};
-use crate::{environment, messages, names};
+use crate::{environment, files, messages, names};
 
 pub(crate) struct InPlace {
     run: RunFiles,
@@ -35,6 +35,9 @@ struct Plan {
     /// Secret files in the skipped directories, which the base's files replace all the same.
     stand_ins: Vec<PathBuf>,
     masked: Vec<PathBuf>,
+    /// The directory of each repository that has a private `.git`, and the objects that those borrow.
+    repositories: Vec<PathBuf>,
+    object_stores: Vec<PathBuf>,
     tracked: Vec<String>,
 }
 
@@ -49,6 +52,8 @@ impl InPlace {
             skipped: base.live_directories().chain(own).collect(),
             stand_ins: base.stand_ins().collect(),
             masked: base.secret_files().map(names::to_path).collect(),
+            repositories: base.uncommitted.repositories.iter().map(|top| names::to_path(top)).collect(),
+            object_stores: base.object_stores().map(|(store, _)| store).collect(),
             tracked: base.tracked().map(str::to_owned).collect(),
         };
         Self { run, plan }
@@ -151,8 +156,28 @@ fn enter(plan: &Plan, input: &File) -> Result<Recorder> {
     (mirror.skips, mirror.suspects) = (&skips, &is_masked);
     mirror.copy(Path::new(""))?;
     plan.stand_ins.iter().filter(|path| root.join(path).is_file()).try_for_each(|path| mirror.copy(path))?;
+    plan.repositories.iter().try_for_each(|top| use_private_head(plan, &top.join(".git")))?;
     let restored = tar_layers::receive_layers(input, root)?;
     mirror.written.extend(restored.iter().filter_map(|path| path.strip_prefix(root).ok().map(Path::to_owned)));
     journal::touch_sources(root, &mirror.written, &plan.tracked);
     Ok(Recorder::start(root, plan.skipped.iter().map(|path| root.join(path)).collect(), restored))
+}
+
+/// Gives a repository of the checkout the base's commit of the user's work, until the journal puts it back.
+fn use_private_head(plan: &Plan, dot_git: &Path) -> Result<()> {
+    let (private, real) = (plan.base.join(dot_git), plan.journal.repository.join(dot_git));
+    let mut mirror = Mirror::new(&private, &real);
+    mirror.suspects = &|_| true;
+    if real.is_dir() {
+        let packs = files::list(&private.join("objects/pack"))
+            .filter_map(|it| Some(it.strip_prefix(&private).ok()?.to_owned()));
+        let parts = ["HEAD", "index", "refs/heads", "refs/stash", "reftable", "info"].map(PathBuf::from);
+        std::fs::create_dir_all(real.join("objects/pack")).at("write in", &real)?;
+        return packs.chain(parts).try_for_each(|path| mirror.copy(&path));
+    }
+    // The `.git` of a worktree or a submodule is a file. What it leads to may lie where no journal would repair it.
+    files::remove_tree(&real).at("replace", &real)?;
+    mirror.copy(Path::new(""))?;
+    let stores = plan.object_stores.iter().map(|store| [store.as_os_str().as_encoded_bytes(), b"\n"].concat());
+    std::fs::write(real.join("objects/info/alternates"), stores.collect::<Vec<_>>().concat()).at("write in", &real)
 }

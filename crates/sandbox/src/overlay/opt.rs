@@ -11,8 +11,12 @@ use crate::secrets::{self, Area, Decision, Untracked};
 use crate::{files, names};
 
 pub(super) const OPT: &str = "/opt";
-/// As in `/opt/company/application/.env`. Looking deeper would slow every launch.
-const DEPTH: usize = 3;
+/// Down to here, as in `/opt/company/application/.env`, every directory is searched.
+const SHALLOW: usize = 3;
+/// Below that, a directory is hidden unsearched once this many entries have been looked at, so that launching stays quick.
+const MOST_DEEP_ENTRIES: usize = 2000;
+/// Deep directories of these names hold a toolchain's own files.
+const INSTALLED: &str = "bin sbin lib lib32 lib64 libexec include share man pkgs jmods node_modules site-packages";
 
 pub(super) struct Search<'a> {
     /// These are not searched: they have their own masks, or were exposed.
@@ -23,14 +27,15 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     pub fn private_paths(&self, top: &Path) -> Vec<PathBuf> {
-        self.under(top, DEPTH, false)
+        self.under(top, 1, false, &mut 0)
     }
 
     /// A toolchain may be a checkout, and have others as its parts.
-    fn under(&self, directory: &Path, depth: usize, is_in_toolchain: bool) -> Vec<PathBuf> {
+    fn under(&self, directory: &Path, depth: usize, is_in_toolchain: bool, deep_entries: &mut usize) -> Vec<PathBuf> {
         let mut private = Vec::new();
         for path in files::list(directory).filter(|path| !self.shown.contains(path.as_path())) {
             let Ok(metadata) = path.symlink_metadata() else { continue };
+            *deep_entries += usize::from(depth > SHALLOW);
             let name = names::from_path(path.file_name().unwrap_or_default().as_ref());
             let is_credential = secrets::CREDENTIAL_NAMES.split_whitespace().any(|known| known == name);
             if metadata.is_file() && (is_credential || is_secret(&path, &metadata)) {
@@ -40,8 +45,14 @@ impl Search<'_> {
                 let is_personal = metadata.mode() & 0o044 == 0 || path.join(".git").exists();
                 if (holds_keys || is_personal && !is_in_toolchain) && !(self.is_used)(&path) {
                     private.push(path);
-                } else if depth > 1 {
-                    private.extend(self.under(&path, depth - 1, is_in_toolchain || is_personal));
+                } else if depth >= SHALLOW
+                    && (is_in_toolchain || file_kind::is_among(&name, INSTALLED) || (self.is_used)(&path))
+                {
+                    continue;
+                } else if depth >= SHALLOW && *deep_entries > MOST_DEEP_ENTRIES {
+                    private.push(path);
+                } else {
+                    private.extend(self.under(&path, depth + 1, is_in_toolchain || is_personal, deep_entries));
                 }
             }
         }

@@ -31,9 +31,9 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?i)(?:(?<password>pass(?:word|wd|phrase)?|pwd|secret(?:[_.-]?key)?)
             | (?<token>token|(?:api|access|private|account|shared|license)[_.-]?key|credentials?|auth|cookie|psk|salt) | key)
-        (?:[_.-]?(?:base|prod|production|live|dev|data|string|value|\d+))? ["'\]]{0,2}
+        (?:[_.-]?(?:base|prod|production|live|dev|data|string|value|\d+))? \\?["'\]]{0,2}
         (?: :\x20*&?\w+\x20*= | ,?\s*"?value"?\x20*[:=] | </key>\s*<string> | \x20*(?:=>|:=|[:=>]) | (?<loose>[,\x20\t]) ) [\x20\t]*
-        (?: "(?<double>[^"\n]+)" | '(?<single>[^'\n]+)' | (?<bare>[^\s"'<,;&\\]+) )"#,
+        (?: \\"(?<escaped>[^"\\\n]+)\\" | "(?<double>[^"\n]+)" | '(?<single>[^'\n]+)' | (?<bare>[^\s"'<,;&\\]+) )"#,
     )
 });
 static ANY_SETTING: LazyLock<Regex> =
@@ -111,7 +111,7 @@ pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
 fn secret_of(setting: &Captures, text: &[u8], syntax: Syntax) -> Option<Range<usize>> {
     let bare =
         setting.name("bare").filter(|bare| !syntax.quotes_strings && bare.as_bytes().find_byteset("([").is_none());
-    let found = setting.name("double").or(setting.name("single")).or(bare)?;
+    let found = ["escaped", "double", "single"].iter().find_map(|quoting| setting.name(quoting)).or(bare)?;
     let (value, start) = (found.as_bytes(), setting.get_match().start());
     let is_loose = setting.name("loose").is_some();
     let is_secret = match (setting.name("password"), setting.name("token")) {

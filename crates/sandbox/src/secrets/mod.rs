@@ -23,7 +23,7 @@ use crate::file_kind::FileKind;
 /// Stored decisions are dropped when this changes. Raise it with any change to the rule.
 pub(crate) const RULE_VERSION: u32 = 1;
 /// Of a larger file that is not source, this much is read at each end.
-const SAMPLE_BYTES: u64 = 512 << 10;
+const SAMPLE_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Decision {
@@ -99,7 +99,7 @@ impl Untracked<'_> {
         let is_whole = size <= if is_source { offshoot_patch::MAX_FILE_BYTES } else { 2 * SAMPLE_BYTES };
         if !is_whole {
             // Large binary data is read no further.
-            if bytes.contains(&0) {
+            if bytes.iter().any(|byte| *byte < b'\t') {
                 return Ok((bytes, false));
             }
             (&file).take(SAMPLE_BYTES).read_to_end(&mut bytes)?;

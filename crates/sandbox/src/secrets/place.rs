@@ -60,7 +60,7 @@ impl Area {
 pub(crate) fn is_secret_name(path: &str) -> bool {
     let name = names::file_name(path).trim_matches(['#', '~']).to_ascii_lowercase();
     let is_environment =
-        name.ends_with(".env") || [".env.", ".env-", ".env_", ".envrc"].iter().any(|it| name.starts_with(it));
+        name.ends_with(".env") || [".env.", "..env.", ".env-", ".env_", ".envrc"].iter().any(|it| name.starts_with(it));
     let bare = name.trim_start_matches(['.', '_']);
     let is_known =
         is_among(bare, SECRET_FILES) || name.starts_with('.') && is_among(file_kind::split(bare).0, SECRET_FILES);

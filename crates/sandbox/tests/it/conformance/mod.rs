@@ -6,6 +6,8 @@ mod files;
 mod forks;
 mod layers;
 mod patches;
+mod secrets;
+mod uncommitted;
 
 use std::time::Duration;
 
@@ -104,6 +106,9 @@ conformance! {
         files::changes_are_exact_whatever_is_done_to_git,
         files::tools_and_commands_see_the_same_files,
         files::the_base_is_pinned_and_the_checkout_is_left_as_it_was,
+        secrets::none_is_in_reach_and_the_rest_is_as_it_was,
+        secrets::none_is_in_reach_in_a_directory_too_large_to_copy,
+        uncommitted::no_git_command_loses_it,
         forks::checkpoints_are_independent_and_outlive_the_workspace,
         forks::setup_runs_once_below_every_sandbox_and_is_no_change,
         forks::a_fork_equals_its_parent_after_any_file_operations,

@@ -69,7 +69,17 @@ fn a_patch_applied_to_the_base_gives_the_attempts_tree() {
         drop(sandbox);
         let text = patch::render(&changes);
         assert_eq!(workspace.changes_of(text.as_bytes()).unwrap(), changes, "{backend}, seed {seed}\n{text}");
-        offshoot_sandbox::checkout::apply_to_checkout(&twin, &changes, &fixture.repo.beside("journal")).unwrap();
+        offshoot_sandbox::checkout::apply_to_checkout(
+            &twin,
+            &fixture.repo.beside("journal"),
+            offshoot_sandbox::checkout::Record {
+                run: seed.to_string(),
+                changes: changes.clone(),
+                ..Default::default()
+            },
+            Vec::new(),
+        )
+        .unwrap();
         assert!(on_the_host(&twin, LISTING) == tree, "{backend}, seed {seed}\n{text}");
         assert!(on_the_host(fixture.repo.apply(&text).path(), LISTING) == tree, "{backend}, seed {seed}\n{text}");
     }

@@ -24,22 +24,22 @@ const FILES: &[&str] = &[".coverage", ".DS_Store", ".eslintcache", "nohup.out", 
 const SUFFIXES: &[&str] = &[".pyc", ".pyo", ".gcda", ".gcno", ".profraw", ".tsbuildinfo", ".rlib", ".rmeta"];
 
 /// A new directory that holds one of these belongs to a tool, whatever it is called.
-pub(super) const MARKERS: &[&str] =
+pub(crate) const MARKERS: &[&str] =
     &["CACHEDIR.TAG", "pyvenv.cfg", ".rustc_info.json", "CMakeCache.txt", "maven-status"];
 
 /// ELF, Mach-O, Java classes, static libraries.
 const MAGIC: &[&[u8]] = &[b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n"];
 
-pub(super) fn is_directory(path: &str) -> bool {
+pub(crate) fn is_directory(path: &str) -> bool {
     let name = names::file_name(path);
     DIRECTORIES.contains(&name) || name.ends_with(".egg-info")
 }
 
-pub(super) fn is_file(path: &str) -> bool {
+pub(crate) fn is_file(path: &str) -> bool {
     let name = names::file_name(path);
     FILES.contains(&name) || SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }
 
-pub(super) fn is_compiled(blob: &Blob) -> bool {
+pub(crate) fn is_compiled(blob: &Blob) -> bool {
     MAGIC.iter().any(|magic| blob.bytes.starts_with(magic))
 }

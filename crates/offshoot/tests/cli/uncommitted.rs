@@ -1,0 +1,57 @@
+//! No patch takes away the user's uncommitted work.
+
+use offshoot_testkit::buggy::{self, FILE, FIX, ISSUE};
+use offshoot_testkit::{Reply, Repo, Server, script};
+
+use crate::support::{ONCE, offshoot};
+
+fn dirty() -> Repo {
+    let repo = Repo::buggy();
+    repo.git(&["tag", "v1"]);
+    repo.write(FILE, repo.read(FILE) + "\n\nMINE = 1\n").write("new.py", "x = 1\n");
+    repo
+}
+
+#[test]
+fn plain_restores_give_the_tree_as_found_and_the_model_is_told_of_it() {
+    for sandbox in ["overlay", "none"] {
+        let repo = dirty();
+        repo.write("env/pyvenv.cfg", "").write("env/lib/installed.py", "");
+        let restore =
+            Reply::bash(format!("echo oops >>{FILE}; git checkout {FILE}; git clean -fd; git stash; git reset --hard"));
+        let server = Server::scripted([restore, buggy::edit(FIX)]);
+        offshoot(&repo).solve(&server, ISSUE, &[ONCE, &["--apply", "--sandbox", sandbox]].concat()).success();
+        assert!(server.prompts()[0].mentions("uncommitted work in: new.py, stats.py"));
+        assert!(repo.read(FILE).contains(FIX) && repo.read(FILE).ends_with("MINE = 1\n"));
+        assert_eq!(repo.git(&["status", "--short"]), " M stats.py\n?? env/\n?? new.py\n");
+    }
+}
+
+#[test]
+fn a_patch_that_gets_past_that_is_not_applied_unless_the_issue_asks_for_it() {
+    let repo = dirty();
+    let (offshoot, before) = (offshoot(&repo), repo.read(FILE));
+    let server = Server::scripted([Reply::bash(format!("git checkout v1 -- {FILE}")), buggy::edit(FIX)]);
+    let arguments = [ONCE, &["--apply", "--no-test"]].concat();
+    offshoot
+        .solve(&server, &format!("{ISSUE}. Do not revert my changes"), &arguments)
+        .exits(1)
+        .says("uncommitted work in stats.py");
+    offshoot.run(&["apply"]).exits(1);
+    assert_eq!(repo.read(FILE), before);
+    offshoot.solve(&server, &format!("{ISSUE}. Discard my uncommitted changes too"), &arguments).success();
+    assert!(!repo.read(FILE).contains("MINE"));
+}
+
+#[test]
+fn a_rival_that_keeps_the_work_wins_and_may_edit_it() {
+    let repo = dirty();
+    let server = Server::model(|prompt| {
+        let first = if prompt.index == 2 { "sed -i 's/MINE = 1/MINE = 2/' stats.py" } else { "rm new.py" };
+        script(&[Reply::bash(first), buggy::edit(FIX)], prompt)
+    });
+    offshoot(&repo)
+        .solve(&server, ISSUE, &["--strategy", "sample", "-n", "3", "--selector", "vote", "--apply"])
+        .success();
+    assert!(repo.read(FILE).ends_with("MINE = 2\n") && repo.read("new.py") == "x = 1\n");
+}
