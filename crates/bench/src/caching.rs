@@ -64,7 +64,7 @@ fn replay(context: &Context, run: &RecordedRun, time_per_call: Duration) -> Resu
         books.answer(prompt, reply)
     })
     .without_bodies();
-    let offshoot = context.offshoot(checkout.path())?.env("PYTHONPATH", checkout.path());
+    let offshoot = context.without_budget(checkout.path())?.env("PYTHONPATH", checkout.path());
     let task = ["solve", &run.task.problem_statement, "-m", MODEL, "--base-url", &server.url(), "--env", "PYTHONPATH"];
     let search = ["--strategy", "replay", "-n", "10", "--seed", "1", "--max-steps", "300", "--no-test", "--json"];
     let result = offshoot.run(&[&task[..], &search].concat()).json();

@@ -42,7 +42,7 @@ pub fn solve(
     arguments: &[&str],
 ) -> Result<Measured> {
     // The recorded commands ran with the project installed in editable mode.
-    let offshoot = context.offshoot(checkout.path())?.env("PYTHONPATH", checkout.path());
+    let offshoot = context.without_budget(checkout.path())?.env("PYTHONPATH", checkout.path());
     let common = ["--no-test", "--selector", "vote", "--max-steps", "300", "--env", "PYTHONPATH", "--json"];
     measure(offshoot.solve_command(server, &run.task.problem_statement, &common).args(arguments))
 }

@@ -24,7 +24,7 @@ pub struct Options {
 pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<()> {
     drop(start_browser()?);
     let repo = Repo::buggy();
-    let offshoot = context.offshoot(repo.path())?;
+    let offshoot = context.without_budget(repo.path())?;
     let server = Server::model(step).without_bodies();
     let flags = ["--strategy", "sample", "--selector", "vote", "--no-test", "-n", &options.attempts.to_string()];
     offshoot.solve(&server, buggy::ISSUE, &flags).success();

@@ -45,7 +45,7 @@ fn model(steps: usize) -> Server {
 
 fn one_run(context: &Context, attempts: usize, steps: usize) -> Result<Timings> {
     let (repo, server) = (Repo::buggy(), model(steps));
-    let offshoot = context.offshoot(repo.path())?;
+    let offshoot = context.without_budget(repo.path())?;
     let solve = |strategy| {
         let flags = ["--strategy", strategy, "--selector", "evidence", "--seed", "1", "-n", &attempts.to_string()];
         offshoot.solve_command(&server, ISSUE, &flags)
@@ -67,7 +67,7 @@ fn one_run(context: &Context, attempts: usize, steps: usize) -> Result<Timings> 
 
 fn many_runs(context: &Context, runs: usize) -> Result<Timings> {
     let (repo, server) = (Repo::buggy(), model(2));
-    let offshoot = context.offshoot(repo.path())?;
+    let offshoot = context.without_budget(repo.path())?;
     let solve = || offshoot.solve_command(&server, ISSUE, &["-n", "1", "--no-test"]);
     (1..runs).try_for_each(|_| time("solve", solve()).map(drop))?;
     let mut timings = vec![time("solve", solve())?];

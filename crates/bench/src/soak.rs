@@ -46,7 +46,7 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
         })
     });
     let (server, repo) = (server.without_bodies(), Repo::buggy());
-    let offshoot = context.offshoot(repo.path())?;
+    let offshoot = context.without_budget(repo.path())?;
     let flags = format!("--strategy sample --selector vote --json -n {attempts} -j {JOBS}");
     let mut running = Running::start(&mut offshoot.solve_command(&server, ISSUE, &Vec::from_iter(flags.split(' '))));
     let (started, mut samples) = (Instant::now(), Vec::new());

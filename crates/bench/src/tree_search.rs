@@ -83,7 +83,7 @@ fn bill(context: &Context, run: &RecordedRun, flags: &[&str]) -> Result<Spent> {
     });
     let server = server.without_bodies();
     let offshoot =
-        context.offshoot(checkout.path())?.env("PYTHONPATH", checkout.path()).env("ANTHROPIC_API_KEY", "none");
+        context.without_budget(checkout.path())?.env("PYTHONPATH", checkout.path()).env("ANTHROPIC_API_KEY", "none");
     let model = ["solve", &run.task.problem_statement, "-m", "anthropic/recorded", "--base-url", &server.base_url()];
     offshoot.run(&[&model, &["--no-test", "--selector", "vote", "--env", "PYTHONPATH"][..], flags].concat()).success();
     let values = values.load(Ordering::Relaxed);

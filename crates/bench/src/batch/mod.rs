@@ -30,7 +30,7 @@ impl Batch {
         let directory = context.scratch()?;
         let lines: String = instances.into_iter().map(|instance| format!("{instance}\n")).collect();
         fs::write(directory.path().join("tasks.jsonl"), lines)?;
-        let offshoot = context.offshoot(directory.path())?;
+        let offshoot = context.without_budget(directory.path())?;
         Ok(Batch { offshoot, directory })
     }
 

@@ -141,6 +141,11 @@ impl Context {
         })
     }
 
+    /// The same, for scripted runs so long that the default budget would cut them short.
+    pub fn without_budget(&self, directory: &Path) -> Result<Offshoot> {
+        Ok(self.offshoot(directory)?.env("OFFSHOOT_BUDGET", "none"))
+    }
+
     /// The same, able to find the embedded model.
     pub fn offshoot_with_model(&self, directory: &Path) -> Result<Offshoot> {
         let offshoot =

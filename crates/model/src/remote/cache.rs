@@ -53,6 +53,11 @@ pub(super) fn prefixes(request: &Request) -> Vec<Prefix> {
     prefixes
 }
 
+/// The same for two requests that show a model the same.
+pub(super) fn hash_of(request: &Request) -> blake3::Hash {
+    prefixes(request)[request.messages.len()].hash
+}
+
 pub(super) struct Ledger {
     lifetime: CacheLifetime,
     state: Mutex<State>,

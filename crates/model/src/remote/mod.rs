@@ -12,6 +12,7 @@ mod quirks;
 mod session;
 mod text_calls;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -49,6 +50,8 @@ pub(crate) struct Remote {
     ledger: Option<cache::Ledger>,
     quirks: Mutex<quirks::Quirks>,
     forecast: Mutex<forecast::Forecast>,
+    /// Each request that was declined on grounds of policy, by its hash. Asking again would be billed, and declined.
+    refusals: Mutex<HashMap<blake3::Hash, ModelError>>,
     has_answered: AtomicBool,
     has_refused_tools: AtomicBool,
     has_omitted_usage: AtomicBool,
@@ -89,6 +92,7 @@ impl Remote {
             ledger: caches.then(|| cache::Ledger::new(lifetime)),
             quirks: Mutex::default(),
             forecast: Mutex::default(),
+            refusals: Mutex::default(),
             has_answered: AtomicBool::new(false),
             has_refused_tools: AtomicBool::new(false),
             has_omitted_usage: AtomicBool::new(false),
@@ -124,7 +128,15 @@ impl Remote {
                 format!("{name} takes no tools; use --coder direct"),
             ));
         }
-        session::Session::new(self, request, meter).run()
+        let hash = || cache::hash_of(request);
+        let refusals = self.refusals.lock();
+        if let Some(refusal) = (!refusals.is_empty()).then(hash).and_then(|hash| refusals.get(&hash)) {
+            return Err(refusal.clone());
+        }
+        drop(refusals);
+        session::Session::new(self, request, meter).run().inspect_err(|error| {
+            self.refusals.lock().extend((error.kind() == ErrorKind::Refused).then(|| (hash(), error.clone())));
+        })
     }
 
     fn usual_output_cap(&self) -> u32 {

@@ -19,6 +19,28 @@ fn a_refusal_ends_its_attempt_with_its_reason_and_nothing_of_it_is_run() {
 }
 
 #[test]
+fn one_flagged_task_fails_once_and_the_batch_goes_on() {
+    let server = Server::model(|prompt| match prompt.mentions("exploit") {
+        true => Reply::error(403, "Your input was flagged"),
+        false => script(&[buggy::edit(FIX)], prompt),
+    });
+    let repo = Repo::buggy();
+    let task = |id, issue| json!({"instance_id": id, "problem_statement": issue, "repo_path": repo.path()});
+    std::fs::write(repo.beside("tasks.json"), json!([task("a", "An exploit"), task("b", ISSUE)]).to_string()).unwrap();
+    let batch = ["batch", "../tasks.json", "-o", "../out", "-w", "1", "--json", "--no-test", "-m", "chat/m"];
+    let summary = offshoot(&repo).run(&[&batch[..], &["--base-url", &server.url()], ONCE].concat()).json();
+    assert!(summary["with_patch"] == 1 && summary["failed"]["a"].to_string().contains("flagged"), "{summary}");
+    assert_eq!(server.prompts().iter().filter(|prompt| prompt.mentions("exploit")).count(), 1);
+}
+
+#[test]
+fn a_refused_request_is_not_sent_again_by_further_attempts() {
+    let server = Server::scripted([Reply::error(403, "Your input was flagged")]);
+    offshoot(&Repo::buggy()).solve(&server, ISSUE, &["--no-test", "-j", "1"]).exits(1).says("flagged");
+    assert_eq!(server.request_count(), 1);
+}
+
+#[test]
 fn no_request_asks_a_reasoning_model_for_its_reasoning() {
     let server = Server::model(|prompt| match &prompt.schema {
         Some(_) => Reply::json(json!({"explanation": "Exact.", "choice": 1})),
