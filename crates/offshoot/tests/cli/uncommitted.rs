@@ -16,14 +16,14 @@ fn dirty() -> Repo {
 fn plain_restores_give_the_tree_as_found_and_the_model_is_told_of_it() {
     for sandbox in ["overlay", "none"] {
         let repo = dirty();
-        repo.write("env/pyvenv.cfg", "").write("env/lib/installed.py", "");
+        repo.write("made/CACHEDIR.TAG", "").write("made/built.py", "");
         let restore =
             Reply::bash(format!("echo oops >>{FILE}; git checkout {FILE}; git clean -fd; git stash; git reset --hard"));
         let server = Server::scripted([restore, buggy::edit(FIX)]);
         offshoot(&repo).solve(&server, ISSUE, &[ONCE, &["--apply", "--sandbox", sandbox]].concat()).success();
         assert!(server.prompts()[0].mentions("uncommitted work in: new.py, stats.py"));
         assert!(repo.read(FILE).contains(FIX) && repo.read(FILE).ends_with("MINE = 1\n"));
-        assert_eq!(repo.git(&["status", "--short"]), " M stats.py\n?? env/\n?? new.py\n");
+        assert_eq!(repo.git(&["status", "--short"]), " M stats.py\n?? made/\n?? new.py\n");
     }
 }
 
