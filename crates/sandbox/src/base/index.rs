@@ -6,13 +6,21 @@ const SKIP_WORKTREE_FLAG: u8 = 0x40;
 
 pub(super) struct Entry {
     pub path: Vec<u8>,
-    /// In hexadecimal.
-    pub id: String,
+    id: [u8; 32],
     /// The size and the time that the file had when git last found it unchanged.
     pub size: u32,
-    pub second: u32,
+    pub modified: i128,
     /// It is left out of the working tree on purpose.
     pub is_sparse: bool,
+}
+
+impl Entry {
+    pub fn has_id(&self, hexadecimal: &str) -> bool {
+        const DIGITS: &[u8] = b"0123456789abcdef";
+        let is_byte =
+            |(pair, byte): (&[u8], &u8)| pair == [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]];
+        hexadecimal.as_bytes().chunks(2).zip(&self.id).all(is_byte)
+    }
 }
 
 /// Stops quietly where the file is damaged. A file with no entry is then read, and taken for untracked.
@@ -41,14 +49,10 @@ fn read(index: &[u8], hash_bytes: usize, entries: &mut Vec<Entry>) -> Option<()>
         let length = rest.iter().position(|byte| *byte == 0)?;
         path.extend_from_slice(&rest[..length]);
         let number = |at: usize| entry[at..].first_chunk().copied().map(u32::from_be_bytes);
-        let mut id = String::with_capacity(2 * hash_bytes);
-        id.extend(
-            entry[STAT_BYTES..][..hash_bytes]
-                .iter()
-                .flat_map(|byte| [byte >> 4, byte & 15])
-                .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])),
-        );
-        entries.push(Entry { path, id, size: number(36)?, second: number(8)?, is_sparse });
+        let mut id = [0; 32];
+        id[..hash_bytes].copy_from_slice(&entry[STAT_BYTES..][..hash_bytes]);
+        let modified = crate::clock::nanoseconds(number(8)?, number(12)?);
+        entries.push(Entry { path, id, size: number(36)?, modified, is_sparse });
         let used = entry.len() - rest.len() + length + 1;
         entry = entry.get(if is_compressed { used } else { used.next_multiple_of(8) }..)?;
     }

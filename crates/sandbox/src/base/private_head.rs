@@ -49,13 +49,13 @@ pub(crate) struct Difference {
 }
 
 /// Where git is missing or fails, the repository stays as it was copied.
-pub(super) fn commit(tree: &Path, manifest: &Manifest) -> Uncommitted {
+pub(super) fn commit(tree: &Path, manifest: &Manifest, bases: &Path) -> Uncommitted {
     let ignores = Ignores::new(tree, manifest.excludes.clone());
     let is_wanted = |top: &&String| top.is_empty() || manifest.tracked.contains(*top) || !ignores.matches(top, true);
     let repositories: Vec<_> = manifest.excludes.keys().rev().filter(is_wanted).cloned().collect();
     let mut found = Uncommitted { repositories: repositories.clone(), ..Uncommitted::default() };
     for top in &repositories {
-        let _ = Repository { tree, manifest, top }.commit(&ignores, &mut found);
+        let _ = Repository { tree, manifest, top }.commit(&ignores, bases, &mut found);
     }
     found.committed_as.take_if(|_| found.files.values().any(|file| file.is_edited));
     found
@@ -89,10 +89,10 @@ impl Repository<'_> {
         command
     }
 
-    fn commit(&self, ignores: &Ignores, found: &mut Uncommitted) -> Result<(), String> {
+    fn commit(&self, ignores: &Ignores, bases: &Path, found: &mut Uncommitted) -> Result<(), String> {
         let dot_git = self.tree.join(names::to_path(&names::join(self.top, ".git")));
-        // This fails on a branch with no commit too.
-        let listing = program::output(&mut self.git(git::LIST_HEAD)).ok();
+        // There is none on a branch with no commit.
+        let listing = self.head().and_then(|commit| self.list(commit, bases));
         let head = git::parse_listing(listing.as_deref().unwrap_or_default());
         let index = Index::read(&dot_git, self);
         let compare = |(path, committed): (&String, &Committed)| {
@@ -142,7 +142,7 @@ impl Repository<'_> {
             }
         }
         let is_staged = index.entries.len() != head.len()
-            || index.entries.iter().any(|(path, it)| head.get(path).is_none_or(|known| known.id != it.id));
+            || index.entries.iter().any(|(path, it)| head.get(path).is_none_or(|known| !it.has_id(&known.id)));
         if self.top.is_empty() && updates.iter().all(|(_, submodule)| submodule.is_none()) {
             found.committed_as = listing.as_deref().map(files::short_hash);
         }
@@ -164,6 +164,18 @@ impl Repository<'_> {
         done
     }
 
+    /// What git says of the files in `commit`, which is `HEAD`. Their sizes are slow to get, so the last answer is kept.
+    fn list(&self, commit: String, bases: &Path) -> Option<Vec<u8>> {
+        let record = bases.join(format!("listing-{}", files::short_hash(self.top.as_bytes())));
+        if let Some(listing) = fs::read(&record).ok().as_deref().and_then(|it| it.strip_suffix(commit.as_bytes())) {
+            return Some(listing.to_vec());
+        }
+        let listing = program::output(&mut self.git(git::LIST_HEAD)).ok()?;
+        // The commit comes last, so that a file that was cut short is not used.
+        let _ = fs::write(record, [&listing, commit.as_bytes()].concat());
+        Some(listing)
+    }
+
     fn relative<'n>(&self, name: &'n str) -> &'n str {
         name[self.top.len()..].trim_start_matches('/')
     }
@@ -177,9 +189,10 @@ impl Repository<'_> {
     }
 
     fn head(&self) -> Option<String> {
-        let text = self.read(".git/HEAD").map(|blob| program::trimmed(&blob.bytes));
-        text.filter(|text| !text.starts_with("ref:"))
-            .or_else(|| program::text(&mut self.git(&["rev-parse", "--verify", "HEAD"])).ok())
+        let text = |path: &str| self.read(&format!(".git/{path}")).map(|blob| program::trimmed(&blob.bytes));
+        let head = text("HEAD").and_then(|head| head.strip_prefix("ref: ").map_or(Some(head.clone()), text));
+        let ask_git = || program::text(&mut self.git(&["rev-parse", "--verify", "HEAD"])).ok();
+        head.filter(|id| id.len() >= 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit())).or_else(ask_git)
     }
 
     /// `None` if the file is on disk as it was committed. Otherwise, whether the user has edited it.
@@ -199,11 +212,11 @@ impl Repository<'_> {
         if index.trusts_modes && mode != committed.mode {
             return Some(true);
         }
-        let (size, second) = (entry.size(), entry.modified.div_euclid(1_000_000_000) as u32);
-        let is_as_indexed =
-            indexed.is_some_and(|it| it.id == committed.id && (it.size, it.second) == (size as u32, second));
-        // A file that was written in the index's own second could have been edited unseen.
-        let is_clean = is_as_indexed && (second < index.second || size != committed.size);
+        let size = entry.size();
+        let is_as_indexed = indexed
+            .is_some_and(|it| it.has_id(&committed.id) && (it.size, it.modified) == (size as u32, entry.modified));
+        // A file that was written in the same tick of the clock as the index could have been edited unseen.
+        let is_clean = is_as_indexed && (entry.modified < index.modified || size != committed.size);
         if size > MAX_FILE_BYTES || is_clean && size == committed.size && !index.has_filters {
             return None;
         }
@@ -278,7 +291,7 @@ impl Repository<'_> {
 struct Index {
     entries: HashMap<String, index::Entry>,
     /// When it was written.
-    second: u32,
+    modified: i128,
     trusts_modes: bool,
     /// A filter, unlike other conversions, may change a file and keep its size.
     has_filters: bool,
@@ -300,10 +313,10 @@ impl Index {
         let has_filters = attributes
             .chain([".git/info/attributes"])
             .any(|path| text(path).replace("filter=lfs", "").contains("filter="));
-        let second = repository.entry(".git/index").map_or(0, |index| index.modified.div_euclid(1_000_000_000) as u32);
+        let modified = repository.entry(".git/index").map_or(0, |index| index.modified);
         Self {
             entries,
-            second,
+            modified,
             trusts_modes: !config.contains("filemode=false") && !config.contains("symlinks=false"),
             has_filters,
         }

@@ -3,6 +3,7 @@
 //! ```text
 //! HOME/bases/REPOSITORY/latest        the name of the newest base
 //! HOME/bases/REPOSITORY/harmless-N    the untracked files that were read and hold no secret
+//! HOME/bases/REPOSITORY/listing-*     the files of the last commit
 //! HOME/bases/REPOSITORY/BASE/tree     never changes; shares unchanged files with earlier bases by hard links
 //! HOME/bases/REPOSITORY/BASE/sizes
 //! HOME/bases/REPOSITORY/BASE/uncommitted
@@ -115,7 +116,7 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
                 Sizes { whole: pin::bytes_needed(&manifest, None), added: pin::bytes_needed(&manifest, earlier) };
             check_room(home, sizes.added)?;
             pin::build(root, &tree(&base), &mut manifest, earlier).inspect_err(|_| drop(files::remove_tree(&base)))?;
-            files::save(&base.join(UNCOMMITTED), &private_head::commit(&tree(&base), &manifest))?;
+            files::save(&base.join(UNCOMMITTED), &private_head::commit(&tree(&base), &manifest, &bases))?;
             distrust_fresh_files(&mut manifest, started);
             files::save(&base.join("sizes"), &sizes)?;
             files::save(&base.join("manifest"), &manifest)?;

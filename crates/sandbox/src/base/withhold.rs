@@ -3,45 +3,33 @@
 //! A file in a live directory cannot be left out of a copy. The manifest gets a stand-in for it, empty or masked,
 //! which each backend puts over the real one.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
 use super::manifest::{Entry, Kind, Manifest};
-use crate::secrets::{self, Area, Decision, Untracked};
-use crate::{clock, file_kind, files, names};
+use crate::secrets::{self, Area, Decision, DecisionCache, Untracked};
+use crate::{file_kind, files, names};
 
-/// Decides on files, and remembers the harmless ones so that the next run need not read them.
+/// Collects the secret files of one scan, from many threads.
 pub(super) struct Screen<'a> {
     root: &'a Path,
-    record: PathBuf,
-    started: i128,
-    known: HashSet<u64>,
-    harmless: Mutex<Vec<u64>>,
+    cache: DecisionCache,
     found: Mutex<Vec<(String, Decision)>>,
 }
 
 impl<'a> Screen<'a> {
     /// `bases` is the directory of this repository's bases.
     pub fn new(root: &'a Path, bases: &Path) -> Self {
-        let record = bases.join(format!("harmless-{}", secrets::RULE_VERSION));
-        let known = files::load(&record).unwrap_or_default();
-        Self { root, record, started: clock::coarse_now(), known, harmless: Mutex::default(), found: Mutex::default() }
+        Self { root, cache: DecisionCache::open(bases), found: Mutex::default() }
     }
 
-    /// `changed` is the file's change time, which with its inode and size names one version of it.
     pub fn look_at_file(&self, file: Untracked, inode: u64, size: u64, changed: i128) {
         if file.area == Area::Installed || size == 0 {
             return;
         }
-        let key = files::stable_hash(
-            file.path,
-            [inode, size, changed as u64, u64::from(file.is_ignored) + 2 * file.area as u64],
-        );
-        match if self.known.contains(&key) { Decision::Show } else { file.decide(self.root) } {
-            Decision::Show if clock::may_change_unseen(changed, self.started) => {}
-            Decision::Show => self.harmless.lock().push(key),
+        match self.cache.decide(self.root, file, inode, size, changed) {
+            Decision::Show => {}
             decision => self.withhold(file.path, decision),
         }
     }
@@ -70,11 +58,7 @@ impl<'a> Screen<'a> {
 
     /// `manifest` must list its live directories by now. `exposed` are real paths that the user lets in.
     pub fn finish(self, manifest: &mut Manifest, exposed: &[PathBuf]) {
-        let harmless = self.harmless.into_inner();
-        if harmless.len() != self.known.len() || !harmless.iter().all(|key| self.known.contains(key)) {
-            // Without the record, the next run only takes longer.
-            let _ = files::save(&self.record, &harmless);
-        }
+        self.cache.save();
         let mut found = self.found.into_inner();
         found.sort_by(|a, b| (&a.0, a.1 != Decision::Withhold).cmp(&(&b.0, b.1 != Decision::Withhold)));
         found.dedup_by(|a, b| a.0 == b.0);

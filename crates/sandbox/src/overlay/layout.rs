@@ -91,7 +91,7 @@ impl Layout {
                 builder.add(hidden, if hidden.is_dir() { Source::Private } else { Source::StandIn });
             }
         }
-        builder.narrow_opt(&toolchains, &exposed, options);
+        builder.narrow_opt(&toolchains, &exposed, home, options);
         skeleton::build(directory, &builder.mounts, builder.finder.links(), &user_home)
             .doing("lay out the sandbox's root")?;
         let layout = Self { mounts: builder.mounts, environment };
@@ -187,7 +187,7 @@ impl Builder {
     }
 
     /// Comes last, since how a directory is hidden depends on whether anything is mounted in it.
-    fn narrow_opt(&mut self, toolchains: &BTreeSet<PathBuf>, exposed: &[PathBuf], options: &Options) {
+    fn narrow_opt(&mut self, toolchains: &BTreeSet<PathBuf>, exposed: &[PathBuf], home: &Path, options: &Options) {
         let top = Path::new(OPT).canonicalize().ok();
         let Some(top) = top.filter(|top| !exposed.iter().any(|path| top.starts_with(path))) else { return };
         let is_used = |directory: &Path| {
@@ -197,7 +197,9 @@ impl Builder {
                 || options.commands.iter().chain(&options.setup).any(|it| it.contains(&*named.to_string_lossy()))
         };
         let shown = toolchains.iter().chain(exposed).map(PathBuf::as_path).collect();
-        let private = opt::Search { shown, is_used: &is_used }.private_paths(&top);
+        let cache = secrets::DecisionCache::open(&home.join("bases"));
+        let private = opt::Search { shown, cache: &cache, is_used: &is_used }.private_paths(&top);
+        cache.save();
         for path in private {
             if self.shows_host(&path) {
                 let has_mounts = self.mounts.iter().any(|mount| mount.target.starts_with(&path));

@@ -3,6 +3,7 @@
 //! This is the one rule for every backend. A file that exists to hold secrets is withheld. A file that has another
 //! job, such as source, is kept with the secret values masked. A file's mode is no evidence.
 
+mod cache;
 mod content;
 mod masks;
 mod place;
@@ -13,6 +14,7 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+pub(crate) use cache::DecisionCache;
 use content::Syntax;
 pub(crate) use masks::Masks;
 pub(crate) use place::{Area, is_secret_name};
@@ -20,8 +22,6 @@ pub(crate) use settings::{CREDENTIAL_NAMES, SYSTEM_SECRETS, is_secret_setting, r
 
 use crate::file_kind::FileKind;
 
-/// Stored decisions are dropped when this changes. Raise it with any change to the rule.
-pub(crate) const RULE_VERSION: u32 = 1;
 /// Of a larger file that is not source, this much is read at each end.
 const SAMPLE_BYTES: u64 = 256 << 10;
 
