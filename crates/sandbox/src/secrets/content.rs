@@ -15,6 +15,8 @@ static FORMATS: LazyLock<Regex> = LazyLock::new(|| {
         | \b(A[KS]IA[A-Z0-9]{16}(?:,[\w/+]{40})?)
         | \beyJ[\w-]{8,}\.(eyJ[\w-]{8,}\.[\w-]{16,})
         | \b(?:Bearer|Basic)\x20([\w./+=-]{16,})
+        | (?:\x20-u|--user)\x20[\w.@-]+:(\S{6,})
+        | \bmysql\w*\x20[^\n]{0,80}\x20-p(\S{6,})
         | \$(?:apr1|2[aby]|[156y])\$([\w./$]{24,})
         | (?m:^)[\w.*-]+:(?:\d{4,5}|\*):[\w*-]+:[\w*@.-]+:(\S{4,})"#,
     )
@@ -29,11 +31,12 @@ static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\[nr]|([A-Za-z0-9+/
 /// A name that ends in a telling word, whatever joins it to its value in some syntax, and the value.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?i)(?:(?<password>pass(?:word|wd|phrase)?|pwd|secret(?:[_.-]?key)?)
+        r#"(?i)(?:(?<password>pass(?:word|wd|phrase)?|pwd|mnemonic|(?:secret|encryption|signing|master)[_.-]?key|secret)
             | (?<token>token|(?:api|access|private|account|shared|license)[_.-]?key|credentials?|auth|cookie|psk|salt) | key)
-        (?:[_.-]?(?:base|prod|production|live|dev|data|string|value|\d+))? \\?["'\]]{0,2}
+        (?:[_.-]?(?:base|prod|production|live|dev|data|string|value|\d+) | (?-i:_[A-Z0-9]{2,12}\b))? \\?["'\]]{0,2}
         (?: :\x20*&?\w+\x20*= | ,?\s*"?value"?\x20*[:=] | </key>\s*<string> | \x20*(?:=>|:=|[:=>]) | (?<loose>[,\x20\t]) ) [\x20\t]*
-        (?: \\"(?<escaped>[^"\\\n]+)\\" | "(?<double>[^"\n]+)" | '(?<single>[^'\n]+)' | (?<bare>[^\s"'<,;&\\]+) )"#,
+        (?:[|>][+-]?\r?\n\x20+)?
+        (?: \r?\n\s*"(?<below>[^"\n]+)"\s*[,}] | \\"(?<escaped>[^"\\\n]+)\\" | "(?<double>[^"\n]+)" | '(?<single>[^'\n]+)' | (?<bare>[^\s"'<,;&\\]+) )"#,
     )
 });
 static ANY_SETTING: LazyLock<Regex> =
@@ -99,6 +102,9 @@ pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
             |it: &Captures| is_random(&it[3]) && !is_public(&it[1]) && !(syntax.quotes_strings && it[2].is_empty());
         ranges.extend(ANY_SETTING.captures_iter(text).filter(is_secret).filter_map(|it| Some(it.get(3)?.range())));
     }
+    if syntax.is_short && syntax.is_private {
+        ranges.extend(on_telling_lines(text, syntax));
+    }
     ranges.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
     ranges.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;
@@ -108,13 +114,76 @@ pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
     ranges
 }
 
+/// Values that only their line gives away, as in a note, a command or a syntax that nothing above knows.
+fn on_telling_lines(text: &[u8], syntax: Syntax) -> impl Iterator<Item = Range<usize>> {
+    const TELLING: &[&str] =
+        &["pass", "secret", "token", "api_key", "apikey", "credential", "sig=", "private", "accounts"];
+    text.lines().flat_map(move |line| {
+        let lower = line.to_ascii_lowercase();
+        let is_checksum = ["sha", "hash", "integrity", "commit", "public"].iter().any(|word| lower.contains_str(word));
+        let after = TELLING
+            .iter()
+            .filter_map(|word| lower.find(word))
+            .min()
+            .filter(|_| !is_checksum)
+            .map_or(&[][..], |at| &line[at..]);
+        let is_about_password = lower.contains_str("password") && !syntax.quotes_strings;
+        let is_secret = move |word: &&[u8]| {
+            let is_typed =
+                word.len() >= 8 && word.iter().any(u8::is_ascii_uppercase) && word.find_byteset("./_(").is_none();
+            is_random(word) && !syntax.quotes_strings
+                || is_long_hexadecimal(word)
+                || is_about_password && is_typed && mixes_letters_and_digits(word) && is_password(word, false)
+        };
+        let values = after.split(|byte| b" \t\"'`<>=:,;&%".contains(byte)).filter(is_secret);
+        values.map(move |value| {
+            value.as_ptr().addr() - text.as_ptr().addr()..value.as_ptr_range().end.addr() - text.as_ptr().addr()
+        })
+    })
+}
+
+/// With or without `0x`, and with or without the hyphens of a UUID.
+fn is_long_hexadecimal(value: &[u8]) -> bool {
+    let digits = value.strip_prefix(b"0x").unwrap_or(value);
+    digits.len() >= 32
+        && digits.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
+        && mixes_letters_and_digits(digits)
+}
+
+/// Whether the file is a list of variables for a shell, one of which has a value that was not meant to be read.
+pub(super) fn is_environment_file(text: &[u8]) -> bool {
+    let lines = text.lines().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let is_name =
+        |name: &[u8]| name.iter().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || *byte == b'_');
+    let variables = lines.map(|line| {
+        line.strip_prefix(b"export ").unwrap_or(line).split_once_str("=").filter(|(name, _)| is_name(name))
+    });
+    let is_opaque = |(name, value): (&[u8], &[u8])| {
+        value.len() >= 12
+            && mixes_letters_and_digits(value)
+            && value.find_byteset(" /.").is_none()
+            && !is_public(name)
+            && !name.contains_str("COMMIT")
+    };
+    variables.collect::<Option<Vec<_>>>().is_some_and(|variables| variables.into_iter().any(is_opaque))
+}
+
 fn secret_of(setting: &Captures, text: &[u8], syntax: Syntax) -> Option<Range<usize>> {
     let bare =
         setting.name("bare").filter(|bare| !syntax.quotes_strings && bare.as_bytes().find_byteset("([").is_none());
-    let found = ["escaped", "double", "single"].iter().find_map(|quoting| setting.name(quoting)).or(bare)?;
+    let found = ["below", "escaped", "double", "single"].iter().find_map(|quoting| setting.name(quoting)).or(bare)?;
     let (value, start) = (found.as_bytes(), setting.get_match().start());
     let is_loose = setting.name("loose").is_some();
+    let is_about_a_secret = || {
+        let name = text[start..found.start()].to_str_lossy();
+        words(&name)
+            .skip(1)
+            .any(|word| is_among(word, "file path dir url uri name field type length ttl id header env"))
+    };
     let is_secret = match (setting.name("password"), setting.name("token")) {
+        _ if is_about_a_secret() && !is_random(value) && !setting[0].contains_str("value") => false,
+        // A wallet's recovery phrase is a dozen words.
+        (Some(word), _) if word.as_bytes().eq_ignore_ascii_case(b"mnemonic") => value.fields().count() >= 12,
         _ if value.contains(&b' ') && (is_loose || syntax.quotes_strings || !mixes_letters_and_digits(value)) => false,
         // "bypass" and "compass" are not about passwords.
         (Some(word), _)
@@ -137,7 +206,7 @@ fn secret_of(setting: &Captures, text: &[u8], syntax: Syntax) -> Option<Range<us
                 .rsplit(|byte| !byte.is_ascii_alphanumeric() && !b"_-".contains(byte))
                 .next()
                 .unwrap_or_default();
-            let is_named = !name.is_empty()
+            let is_named = (!name.is_empty() || is_long_hexadecimal(value))
                 && !is_loose
                 && syntax.is_short
                 && value.len() >= 16
@@ -224,15 +293,23 @@ pub(super) fn is_key_store(path: &str, bytes: &[u8]) -> bool {
         });
         let is_one_word =
             token.len() < 400 && token.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_.-".contains(byte));
-        let is_hexadecimal = token.len() >= 32
-            && token.len() != 40
-            && token.iter().all(u8::is_ascii_hexdigit)
-            && mixes_letters_and_digits(token);
+        // Forty digits name a commit.
+        let is_hexadecimal = is_long_hexadecimal(token) && token.len() != 40;
         is_one_word
             && !is_checksum
             && (token.split_str(".").any(is_random) || is_hexadecimal && is_among(file_kind::split(path).1, " txt"))
     };
-    MAGIC.iter().any(|magic| bytes.starts_with(magic)) || is_der || has_column() || is_one_token()
+    // Some wallets save a key pair as a JSON list of its 64 bytes.
+    let is_byte_list =
+        || token.len() < 400 && serde_json::from_slice::<Vec<u8>>(token).is_ok_and(|list| list.len() == 64);
+    // "PRIVATE KEY" in base 64, at each of its three alignments.
+    let is_encoded = || ["UFJJVkFURSBLRV", "BSSVZBVEUgS0VZ", "QUklWQVRFIEtFW"].iter().any(|it| bytes.contains_str(it));
+    MAGIC.iter().any(|magic| bytes.starts_with(magic))
+        || is_encoded()
+        || is_byte_list()
+        || is_der
+        || has_column()
+        || is_one_token()
 }
 
 /// The text in a binary file, a run of printable bytes to a line. This also reads UTF-16, where it holds ASCII.

@@ -55,7 +55,9 @@ impl Untracked<'_> {
         let bytes =
             (kind != FileKind::Opaque && place::is_worth_reading(self)).then(|| self.read(root, kind.is_source()));
         let Some(Ok((bytes, is_whole))) = bytes else { return Decision::Show };
-        if kind == FileKind::Other && content::is_key_store(self.path, &bytes) {
+        if kind == FileKind::Other
+            && (content::is_key_store(self.path, &bytes) || self.is_ignored && content::is_environment_file(&bytes))
+        {
             return Decision::Withhold;
         }
         let is_binary = bytes.contains(&0);
