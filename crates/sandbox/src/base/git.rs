@@ -141,9 +141,7 @@ pub(crate) fn parse_listing(listing: &[u8]) -> BTreeMap<String, Committed> {
 /// Whether this is a file of the private `.git` that committing the user's work may change or remove.
 pub(super) fn is_rewritten(name: &str) -> bool {
     let inside = name.strip_prefix(".git/").or_else(|| Some(name.split_once("/.git/")?.1));
-    inside.is_some_and(|name| {
-        !["config", "packed-refs", "refs/tags", "refs/remotes"].iter().any(|it| name.starts_with(it))
-    })
+    inside.is_some_and(|name| !["config", "refs/tags", "refs/remotes"].iter().any(|it| name.starts_with(it)))
 }
 
 fn add_copies(directory: &Path, name: &str, dot_git: &str, manifest: &mut Manifest) {

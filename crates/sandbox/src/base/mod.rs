@@ -105,7 +105,12 @@ impl Base {
             .filter(is_small)
             .take(MOST_SECRETS)
             .flat_map(|name| secrets::distinctive_values(name, &read(name)));
-        let mut values: Vec<String> = values.take(MOST_SECRETS).collect();
+        // The private copy of git's settings has no credentials, but with no isolation the real ones are in reach.
+        let config = Some(read(".git/config")).filter(|text| {
+            text.lines().any(|it| it.contains_str("extraheader") || it.contains_str("://") && it.contains(&b'@'))
+        });
+        let in_config = config.iter().flat_map(|text| secrets::distinctive_values("config", text));
+        let mut values: Vec<String> = in_config.chain(values).take(MOST_SECRETS).collect();
         // A default that `.env.example` or `compose.yml` has too is no secret, and the model may need to write it.
         let directories: BTreeSet<&str> =
             self.secret_files().map(names::parent).chain([""]).filter(|_| !values.is_empty()).collect();

@@ -10,6 +10,7 @@ use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
+use bstr::ByteSlice;
 use offshoot_patch::{Blob, MAX_FILE_BYTES};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -91,6 +92,11 @@ impl Repository<'_> {
 
     fn commit(&self, ignores: &Ignores, bases: &Path, found: &mut Uncommitted) -> Result<(), String> {
         let dot_git = self.tree.join(names::to_path(&names::join(self.top, ".git")));
+        // The copy has no loose `refs/stash`, but the other two forms of refs can hold it too.
+        let is_packed = self.read(".git/packed-refs").is_some_and(|refs| refs.bytes.contains_str(" refs/stash\n"));
+        if is_packed || dot_git.join("reftable").exists() {
+            program::output(&mut self.git(&["update-ref", "-d", "refs/stash"]))?;
+        }
         // There is none on a branch with no commit.
         let listing = self.head().and_then(|commit| self.list(commit, bases));
         let head = git::parse_listing(listing.as_deref().unwrap_or_default());
@@ -228,7 +234,7 @@ impl Repository<'_> {
             40 => offshoot_patch::object_id(bytes) == committed.id,
             _ => program::output(&mut self.git(&["cat-file", "blob", &committed.id])).is_ok_and(|it| it == bytes),
         };
-        (!is_committed(&bytes)).then(|| !is_clean && !is_committed(&bstr::ByteSlice::replace(&bytes[..], "\r\n", "\n")))
+        (!is_committed(&bytes)).then(|| !is_clean && !is_committed(&bytes.replace("\r\n", "\n")))
     }
 
     /// The paths to commit, and the new files that there is no room for.

@@ -171,7 +171,7 @@ fn use_private_head(plan: &Plan, dot_git: &Path) -> Result<()> {
     if real.is_dir() {
         let packs = files::list(&private.join("objects/pack"))
             .filter_map(|it| Some(it.strip_prefix(&private).ok()?.to_owned()));
-        let parts = ["HEAD", "index", "refs/heads", "refs/stash", "reftable", "info"].map(PathBuf::from);
+        let parts = ["HEAD", "index", "refs/heads", "refs/stash", "packed-refs", "reftable", "info"].map(PathBuf::from);
         std::fs::create_dir_all(real.join("objects/pack")).at("write in", &real)?;
         return packs.chain(parts).try_for_each(|path| mirror.copy(&path));
     }

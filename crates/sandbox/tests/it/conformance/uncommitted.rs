@@ -51,6 +51,8 @@ fn committed(fixture: &Fixture, random: &mut fastrand::Rng) {
     }
     FILES[..5].iter().for_each(|name| fs::remove_file(repo.path().join(name)).unwrap());
     repo.git(&["checkout", "."]);
+    repo.write("a.txt", "stashed\n").git(&["stash"]);
+    random.bool().then(|| repo.git(&["pack-refs", "--all"]));
 }
 
 fn text(name: &str, version: u8) -> String {
@@ -115,6 +117,7 @@ pub fn no_git_command_loses_it(fixture: Fixture) {
         super::run(&mut sandbox, "echo oops | tee -a *.txt *.id d/*.* sub/*.txt >stray");
         let script = run_some(&mut sandbox, &PLAIN, &mut random);
         super::run(&mut sandbox, "git checkout .; git clean -fd; git -C sub checkout .");
+        super::run(&mut sandbox, "! git log --all -p | grep stashed");
         assert_eq!(sandbox.changes().unwrap().files, [], "seed {seed}: {script}");
 
         for _ in 0..3 {
