@@ -102,6 +102,12 @@ impl Versions<'_> {
         if lines(work, LineKind::Removed).any(is_back) {
             return true;
         }
+        if written.is_empty() {
+            // What the user removed may come back in an older form.
+            let mut added = near.iter().flat_map(|edit| lines(edit, LineKind::Added));
+            let removes = lines(work, LineKind::Removed).next().is_some();
+            return removes && added.any(|line| counts(line)[1] == 0 && was_ever_committed(line.trim()));
+        }
         if written.iter().all(|line| self.added.contains(line.trim())) {
             return false;
         }
