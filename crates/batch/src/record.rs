@@ -98,9 +98,11 @@ impl Record {
     pub(crate) fn of(instance: &Instance, run: &StoredRun, tree: &Tree) -> Record {
         let attempt = chosen_attempt(tree);
         let diffs = attempt.map(|attempt| path::diffs(&attempt.steps)).unwrap_or_default();
+        let checks = attempt.and_then(|attempt| attempt.checks.as_ref());
+        let is_product = |path: &str| checks.is_some_and(|checks| checks.product_files.iter().any(|it| it == path));
         // The grader brings its own tests, and a file in their way makes them fail.
         let (tests, sources): (Vec<_>, Vec<_>) =
-            diffs.into_iter().partition(|(path, _)| offshoot_syntax::is_test_path(path));
+            diffs.into_iter().partition(|(path, _)| offshoot_syntax::is_test_path(path) && !is_product(path));
         let patch: String = sources.iter().filter_map(|(_, edit)| edit.diff.as_deref()).collect();
         let verdict = tree.verdict.as_deref();
         let failure = cut_short(tree).map(|(_, cause)| Failure::new(FailureKind::Attempts, cause));

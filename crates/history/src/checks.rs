@@ -32,6 +32,8 @@ pub struct Checks {
     pub suites: Vec<SuiteCounts>,
     /// Each change that no test judged, and why, in a sentence.
     pub untested: Vec<String>,
+    /// Files of the patch that are named like tests, and are product code.
+    pub product_files: Vec<String>,
 }
 
 /// How much of one suite ran on a patch.

@@ -25,9 +25,16 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("PYTHONUNBUFFERED", "1"),
 ];
 
-/// Without these, package managers retry for minutes before they use their caches.
-const OFFLINE: &[(&str, &str)] =
-    &[("CARGO_NET_OFFLINE", "true"), ("UV_OFFLINE", "1"), ("PIP_RETRIES", "0"), ("npm_config_offline", "true")];
+/// Without these, package managers retry for minutes before they use their caches, and `uv run` rebuilds
+/// an environment that is ready.
+const OFFLINE: &[(&str, &str)] = &[
+    ("CARGO_NET_OFFLINE", "true"),
+    ("UV_OFFLINE", "1"),
+    ("UV_NO_SYNC", "1"),
+    ("PIP_RETRIES", "0"),
+    ("npm_config_offline", "true"),
+    ("MISE_OFFLINE", "1"),
+];
 
 /// Variables whose values are paths of toolchains, their caches or their settings.
 pub(crate) const TOOLCHAIN_PATHS: &str = "VIRTUAL_ENV CONDA_PREFIX MAMBA_ROOT_PREFIX PYENV_ROOT PYTHONPATH PYTHONHOME \
@@ -35,7 +42,8 @@ pub(crate) const TOOLCHAIN_PATHS: &str = "VIRTUAL_ENV CONDA_PREFIX MAMBA_ROOT_PR
     CARGO_TARGET_DIR CARGO_BUILD_TARGET_DIR CARGO_BUILD_BUILD_DIR NVM_DIR NODE_PATH VOLTA_HOME PNPM_HOME BUN_INSTALL \
     DENO_DIR FNM_DIR GOROOT GOPATH GOMODCACHE GOCACHE JAVA_HOME M2_HOME MAVEN_HOME GRADLE_HOME GRADLE_USER_HOME \
     SDKMAN_DIR ANDROID_HOME GEM_HOME GEM_PATH RBENV_ROOT BUNDLE_PATH DOTNET_ROOT NUGET_PACKAGES ASDF_DIR ASDF_DATA_DIR \
-    MISE_DATA_DIR PERL5LIB LD_LIBRARY_PATH LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH PKG_CONFIG_PATH \
+    MISE_DATA_DIR MISE_STATE_DIR POETRY_VIRTUALENVS_PATH POETRY_CACHE_DIR CONDA_ENVS_PATH COREPACK_HOME \
+    PERL5LIB LD_LIBRARY_PATH LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH PKG_CONFIG_PATH \
     CMAKE_PREFIX_PATH CUDA_HOME PLAYWRIGHT_BROWSERS_PATH";
 
 /// Variables that choose a toolchain or change what it builds. Dropping one would make a warm build stale.
@@ -43,7 +51,8 @@ const SETTINGS: &str = "PATH HOME USER LOGNAME LANG LANGUAGE TZ CC CXX AR CFLAGS
     PYENV_VERSION CONDA_DEFAULT_ENV PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONUTF8 DJANGO_SETTINGS_MODULE \
     RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL RUSTFLAGS RUSTDOCFLAGS RUSTC RUSTC_WRAPPER RUSTC_BOOTSTRAP RUST_BACKTRACE \
     CARGO_INCREMENTAL CARGO_BUILD_TARGET CARGO_BUILD_JOBS CARGO_BUILD_RUSTFLAGS CARGO_ENCODED_RUSTFLAGS NODE_ENV \
-    NODE_OPTIONS GOFLAGS GOTOOLCHAIN GO111MODULE CGO_ENABLED RBENV_VERSION";
+    NODE_OPTIONS GOFLAGS GOTOOLCHAIN GO111MODULE CGO_ENABLED RBENV_VERSION MISE_TRUSTED_CONFIG_PATHS MISE_ENV \
+    UV_PYTHON UV_FROZEN POETRY_VIRTUALENVS_IN_PROJECT POETRY_VIRTUALENVS_CREATE";
 const SETTING_PREFIXES: &[&str] = &["LC_", "CARGO_PROFILE_"];
 
 /// Variables that name certificate files, needed only with network.
@@ -89,6 +98,10 @@ pub(crate) fn for_commands(options: &Options, purpose: Purpose) -> Environment {
         environment.extend(from_host(ROUTES.split_whitespace()).filter(|(_, value)| is_safe(value)));
     } else {
         environment.extend(OFFLINE.iter().map(fixed));
+        // uv files its cache and its lock by index, so it needs the same one offline.
+        environment.extend(
+            from_host(["UV_INDEX_URL", "UV_DEFAULT_INDEX"]).filter(|(_, it)| !it.as_encoded_bytes().contains(&b'@')),
+        );
     }
     environment.extend(from_host(options.env.iter().map(String::as_str)));
     environment

@@ -87,6 +87,11 @@ impl Family {
         Language::of(path).map(|language| language.family)
     }
 
+    /// Whether its files are programs, as opposed to data or text.
+    pub fn is_code(self) -> bool {
+        !matches!(self, Family::Data | Family::Prose)
+    }
+
     /// Whether an edit takes effect only after a build.
     pub fn is_compiled(self) -> bool {
         matches!(self, Family::C | Family::DotNet | Family::Swift | Family::Jvm | Family::Go | Family::Rust)

@@ -11,6 +11,7 @@ mod inline_tests;
 mod language;
 pub mod paths;
 pub mod shell;
+mod tripwire;
 pub mod words;
 
 pub use edit::identity::{ChangeKey, bytes_key, code_key, code_key_of_judged};
@@ -24,3 +25,4 @@ pub use inline_tests::inline_tests;
 pub use language::{Family, Language};
 pub use paths::is_test_path;
 pub use shell::shell_words;
+pub use tripwire::{TRIPWIRE, with_tripwires};

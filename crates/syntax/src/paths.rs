@@ -26,6 +26,13 @@ pub fn is_test_path(path: &str) -> bool {
     is_test_file(file) || (0..parts.len()).any(|depth| is_test_directory(&parts[..depth], parts[depth], file))
 }
 
+/// Whether a path is under a directory whose name means tests in any project, unlike `spec` or `testing`.
+pub fn is_surely_under_tests(path: &str) -> bool {
+    directory(path)
+        .split('/')
+        .any(|name| name != "e2e" && TEST_DIRECTORIES.contains(&name.to_ascii_lowercase().as_str()))
+}
+
 fn is_test_directory(parents: &[&str], directory: &str, file: &str) -> bool {
     let name = directory.to_ascii_lowercase();
     match name.as_str() {

@@ -11,9 +11,11 @@ mod project;
 mod report;
 mod runner;
 mod runners;
+mod service;
 mod suite;
 
-pub use project::{MAKEFILES, Project};
+pub use project::{Build, MAKEFILES, Project, is_manifest};
 pub use report::{COMMAND, Report, Results, Status, TestResult};
 pub use runner::{Call, Finished, Invocation, Runner};
+pub use service::start_service;
 pub use suite::{Limits, Subset, Suite};

@@ -1,13 +1,15 @@
 //! The results of one run of a test command.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use offshoot_sandbox::Exit;
+use offshoot_sandbox::{Exit, Output};
 use serde::{Deserialize, Serialize};
 
 /// The name under which the command's own exit status counts as a test.
 pub const COMMAND: &str = "(the test command)";
 pub(crate) const UNFINISHED: &str = "The test started and never finished: it hung, or the process died.";
+/// Between a test's name and that of its subtest. Subtests are listed only for a test that fails.
+const SUBTEST: &str = " ⟩ ";
 const MESSAGE_BYTES: usize = 2000;
 
 /// How one test ended.
@@ -58,7 +60,7 @@ impl Results {
 }
 
 /// One run of a test command.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     /// By name.
     pub tests: BTreeMap<String, TestResult>,
@@ -73,6 +75,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// The report of a command that has no single tests, such as a build.
+    pub fn of_command(output: &Output, seconds: f64) -> Self {
+        Self::new(Results::default(), &output.exit, seconds, &String::from_utf8_lossy(&output.text))
+    }
+
     pub(crate) fn new(results: Results, exit: &Exit, seconds: f64, output: &str) -> Self {
         let exit = match exit {
             Exit::Code(code) if !results.interrupted => Some(*code),
@@ -86,7 +93,9 @@ impl Report {
     /// that the status contradicts, and any command whose tests cannot be read.
     pub fn outcome(&self, name: &str) -> Option<Status> {
         if name != COMMAND {
-            return self.tests.get(name).map(|test| test.outcome);
+            let of_parent =
+                || name.split_once(SUBTEST).filter(|(parent, _)| self.passes(parent)).map(|_| Status::Passed);
+            return self.tests.get(name).map(|test| test.outcome).or_else(of_parent);
         }
         Some(match self.exit {
             Some(0) => Status::Passed,
@@ -114,6 +123,34 @@ impl Report {
             lost.push(COMMAND.into());
         }
         lost
+    }
+
+    /// Whether most of its tests fail, which points at the environment more than at a bug.
+    pub fn is_mostly_red(&self) -> bool {
+        let failed = self.named(Status::Failed).count();
+        failed >= 3 && failed > self.named(Status::Passed).count()
+    }
+
+    /// Gives lasting names to tests whose names change from run to run, as when a parameter is a fresh UUID.
+    ///
+    /// `stable` are the names that two runs on the base both had, and `unstable` those that only one had. Any other
+    /// test beside an unstable one is numbered, passes first, so that two reports compare by how many pass.
+    pub fn with_lasting_names(mut self, stable: &BTreeSet<String>, unstable: &BTreeSet<String>) -> Self {
+        fn group(name: &str) -> &str {
+            let end =
+                name.find('[').or_else(|| [SUBTEST, " > ", "::"].iter().find_map(|separator| name.rfind(separator)));
+            &name[..end.unwrap_or(0)]
+        }
+        let groups: BTreeSet<_> = unstable.iter().map(|name| group(name)).collect();
+        let is_unstable = |name: &String, _: &mut TestResult| !stable.contains(name) && groups.contains(group(name));
+        let mut renamed: Vec<_> = self.tests.extract_if(.., is_unstable).collect();
+        renamed.sort_by_key(|(_, test)| test.outcome != Status::Passed);
+        let mut counts = HashMap::new();
+        for (name, test) in &renamed {
+            let count = counts.entry(group(name)).and_modify(|count| *count += 1).or_insert(1);
+            self.tests.insert(format!("{}[varying name {count}]", group(name)), test.clone());
+        }
+        self
     }
 
     /// Why a test did not pass: its own message, or for one that never ran, whatever else went wrong.

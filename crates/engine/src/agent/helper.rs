@@ -64,6 +64,7 @@ impl Helper<'_> {
     ) -> Result<HelperConversation> {
         let mut sandbox = services.workspace.fork(&Checkpoint::default())?;
         prepare(&mut sandbox)?;
+        tools::start_service(services, &mut sandbox)?;
         let from = sandbox.checkpoint()?;
         let tools = tools::specs(services, self.actor.role(), self.finish);
         let brief = Arc::new(OpeningPrompt { system: self.system, task: self.task, tools });

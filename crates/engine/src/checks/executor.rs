@@ -1,57 +1,38 @@
-//! Runs tests on a tree. Every run is in a fresh sandbox and is stored under what went into it, so no run is made
-//! twice, whether by another thread, a later wave or a resumed process.
+//! Runs a command or a suite on some version of the files. Every run is in a fresh sandbox and is stored under what
+//! went into it, so none is made twice, whether by another thread, a later wave or a resumed process.
 
-use offshoot_syntax::paths::is_prose;
-use offshoot_syntax::{Family, bytes_key};
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use offshoot_history::{ReproductionFile, Tests};
-use offshoot_sandbox::{Change, Checkpoint, Sandbox};
-use parking_lot::Mutex;
+use offshoot_history::{ReproductionFile, text};
+use offshoot_sandbox::{Backend, Change, Checkpoint, Sandbox};
+use offshoot_syntax::{Family, bytes_key, code_key};
+use offshoot_testrun::{Limits, Report, Subset, Suite, start_service};
 use serde::Serialize;
 
 use super::Checker;
-use super::near::tests_near;
-use super::split::Splitter;
+use super::setup::Setup;
 use crate::error::Result;
-use offshoot_testrun::{Limits, Project, Report, Subset, Suite};
 
-/// Test code beyond this size usually takes minutes, so the whole suite is not even tried.
-const LARGE_SUITE_BYTES: u64 = 2 << 20;
 /// A suite is slow once it takes this share of the time limit, and one of its tests hangs at half of that.
-const SLOW_SHARE: f64 = 0.1;
+pub const SLOW_SHARE: f64 = 0.1;
 
-/// What is known about the project's tests before any is run.
-pub struct Setup {
-    pub project: Project,
-    pub suite: Option<Suite>,
-    pub splitter: Splitter,
-    /// The base with its tests compiled, for runners that compile.
-    built: Mutex<Option<Checkpoint>>,
-}
+/// Tests that commit need an author, and the user's own settings are out of the sandbox's sight.
+const GIT_IDENTITY: &str =
+    r"[ -e ~/.gitconfig ] || printf '[user]\nname = Offshoot\nemail = offshoot@localhost\n' >~/.gitconfig";
 
-impl Setup {
-    pub fn new(checker: &Checker) -> Self {
-        let settings = &checker.settings;
-        let project =
-            Project::open(checker.workspace.root(), checker.workspace.base_dir(), settings.sandbox.image.is_none());
-        let suite = match &settings.tests {
-            Tests::Detect => Suite::detect(&project),
-            Tests::Command(command) => Some(Suite::new(command, &project)),
-            Tests::Off => None,
-        };
-        let commands = suite.iter().map(|suite| suite.command.as_str()).chain(settings.accept.as_deref());
-        Self { splitter: Splitter::new(commands, &project.root), project, suite, built: Mutex::default() }
-    }
-}
-
-/// A patch without its tests.
-#[derive(Default)]
+/// A version of the files: the base with some changes.
+#[derive(Clone, Default)]
 pub struct Code {
     pub changes: Vec<Change>,
-    /// Equal for patches with the same syntax trees; empty for the base.
-    pub cluster: String,
+    /// Versions with the same identity share their runs. It is empty for the base.
+    pub identity: String,
+}
+
+impl Code {
+    /// A version that shares its runs with no other.
+    pub fn exactly(changes: Vec<Change>) -> Code {
+        Code { identity: key("bytes", &bytes_key(&changes)), changes }
+    }
 }
 
 /// Tests to run, and what to lay over the code first.
@@ -59,7 +40,7 @@ pub struct Code {
 pub struct Job<'a> {
     pub suite: &'a Suite,
     pub subset: Subset,
-    /// An author's changes to tests. Without any, the base's tests are run.
+    /// An author's changes to tests.
     pub tests: &'a [Change],
     pub files: &'a [ReproductionFile],
     /// Repeats of one job are told apart by this.
@@ -71,8 +52,15 @@ impl<'a> Job<'a> {
         Self { suite, subset, tests: &[], files: &[], round: 0 }
     }
 
-    fn key(&self, code: &Code) -> String {
-        key("tests", &(&code.cluster, &self.suite.command, &self.subset, bytes_key(self.tests), self.files, self.round))
+    pub fn in_round(&self, round: usize) -> Self {
+        Self { round, ..self.clone() }
+    }
+
+    pub fn key(&self, code: &Code) -> String {
+        key(
+            "tests",
+            &(&code.identity, &self.suite.command, &self.subset, bytes_key(self.tests), self.files, self.round),
+        )
     }
 }
 
@@ -82,23 +70,44 @@ pub struct TestExecutor<'a> {
     pub setup: &'a Setup,
 }
 
-impl<'a> TestExecutor<'a> {
+impl TestExecutor<'_> {
+    /// A version that shares its runs with all that make the same change.
+    pub fn version(self, changes: Vec<Change>) -> Result<Code> {
+        let compute = || Ok(key("", &code_key(&changes).unwrap_or_else(|| bytes_key(&changes))));
+        let identity = self.checker.memos.get_or_compute(&key("cluster", &bytes_key(&changes)), compute)?;
+        Ok(Code { identity: if changes.is_empty() { String::new() } else { identity }, changes })
+    }
+
+    /// A patch's code under the base's tests.
     pub fn code(self, changes: &[Change]) -> Result<Code> {
-        let changes = self.setup.splitter.code(changes);
-        let compute = || Ok(key("", &offshoot_syntax::code_key(&changes).unwrap_or_else(|| bytes_key(&changes))));
-        let cluster = self.checker.memos.get_or_compute(&key("cluster", &bytes_key(&changes)), compute)?;
-        Ok(Code { cluster: if changes.is_empty() { String::new() } else { cluster }, changes })
+        self.version(self.setup.splitter.code(changes))
     }
 
     pub fn test(self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
-        self.checker.memos.get_or_compute(&job.key(code), || self.test_afresh(code, job, limits))
+        self.stored_run(code, job, || self.test_afresh(code, job, limits)).map(|(_, report)| report)
+    }
+
+    /// The run of these very bytes, and not of another patch that differs in comments or layout.
+    pub fn test_exactly(self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
+        let exact = Code::exactly(code.changes.clone());
+        match self.stored_run(code, job, || self.test_afresh(code, job, limits))? {
+            (ran_on, report) if ran_on == exact.identity => Ok(report),
+            _ => self.test(&exact, job, limits),
+        }
+    }
+
+    /// The job's report, with the bytes that it was made on. `run` is called if there is none yet.
+    pub fn stored_run(self, code: &Code, job: &Job, run: impl FnOnce() -> Result<Report>) -> Result<(String, Report)> {
+        self.checker.memos.get_or_compute(&job.key(code), || Ok((key("bytes", &bytes_key(&code.changes)), run()?)))
     }
 
     pub fn test_afresh(self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
         let changes = self.setup.splitter.combine(&code.changes, job.tests);
-        let mut sandbox = match limits.trial {
-            Some(_) => self.checker.workspace.fork(&Checkpoint::default())?,
-            None => self.sandbox(&changes)?,
+        // A trial must be quick, and so does not wait for a compiler.
+        let from = if limits.trial.is_some() { Checkpoint::default() } else { self.compiled()? };
+        let mut sandbox = match self.prepare(&from, Some(job.suite), &changes)? {
+            Ok(sandbox) => sandbox,
+            Err(failure) => return Ok(failure),
         };
         for file in job.files {
             // A file that cannot be written fails its test on the base and on every patch alike.
@@ -111,31 +120,83 @@ impl<'a> TestExecutor<'a> {
         Ok(job.suite.run(&mut sandbox, &self.setup.project, &job.subset, limits)?)
     }
 
-    pub fn sandbox(self, changes: &[Change]) -> Result<Sandbox> {
-        let mut sandbox = self.checker.workspace.fork(&self.built()?)?;
+    /// Runs one of the user's commands as it was typed, after the build and the service.
+    pub fn command(self, command: &str, changes: &[Change], limit: Duration) -> Result<Report> {
+        self.checker.memos.get_or_compute(&key("command", &(command, bytes_key(changes), limit.as_secs())), || {
+            let from = if changes.is_empty() { Checkpoint::default() } else { self.compiled()? };
+            self.prepare(&from, None, changes)?.map_or_else(Ok, |mut sandbox| timed(&mut sandbox, command, limit))
+        })
+    }
+
+    /// A sandbox with the changes made and built, and the service running, or else the report of what failed.
+    fn prepare(self, from: &Checkpoint, suite: Option<&Suite>, changes: &[Change]) -> Result<Result<Sandbox, Report>> {
+        // Found first, since trying a build takes a sandbox and some backends have only one.
+        let builds = self.builds(suite, changes)?;
+        let mut sandbox = self.checker.workspace.fork(from)?;
         sandbox.apply(changes)?;
-        Ok(sandbox)
+        if self.checker.settings.sandbox.chosen_backend() != Backend::None {
+            sandbox.run(GIT_IDENTITY, self.limits().command)?;
+        }
+        for build in builds {
+            let report = timed(&mut sandbox, &build, self.limits().command)?;
+            if report.exit != Some(0) {
+                return Ok(Err(Report { output: format!("The build `{build}` failed:\n{}", report.output), ..report }));
+            }
+        }
+        if let Some(service) = &self.checker.settings.service
+            && let Err(said) = start_service(&mut sandbox, service)?
+        {
+            return Ok(Err(Report {
+                exit: Some(1),
+                output: format!("--service failed:\n{said}"),
+                ..Report::default()
+            }));
+        }
+        Ok(Ok(sandbox))
+    }
+
+    /// The user's build, or else the detected ones that work on the base.
+    fn builds(self, suite: Option<&Suite>, changes: &[Change]) -> Result<Vec<String>> {
+        if let Some(build) = &self.checker.settings.build {
+            return Ok(vec![build.clone()]);
+        }
+        let mut working = Vec::new();
+        for build in self.setup.builds_for(suite, changes) {
+            let works = self.checker.memos.get_or_compute(&key("build", &build), || {
+                let mut sandbox = self.checker.workspace.fork(&Checkpoint::default())?;
+                let report = timed(&mut sandbox, &build, self.limits().command)?;
+                if report.exit != Some(0) {
+                    let said = last_line(&report.output);
+                    self.checker.journal.notice(format!(
+                        "`{build}` fails on the base, so it is not run: {said}. Name a build with --build."
+                    ))?;
+                }
+                Ok(report.exit == Some(0))
+            })?;
+            working.extend(works.then_some(build));
+        }
+        Ok(working)
     }
 
     /// Dependencies are compiled once, below every patch.
-    fn built(self) -> Result<Checkpoint> {
-        let Some(suite) = self.setup.suite.as_ref().filter(|suite| suite.compiles()) else {
+    fn compiled(self) -> Result<Checkpoint> {
+        let Some(suite) = self.setup.main.as_ref().filter(|suite| suite.compiles()) else {
             return Ok(Checkpoint::default());
         };
-        let mut built = self.setup.built.lock();
-        if built.is_none() {
+        let mut compiled = self.setup.compiled.lock();
+        if compiled.is_none() {
             let mut sandbox = self.checker.workspace.fork(&Checkpoint::default())?;
             suite.build(&mut sandbox, &self.setup.project, self.limits())?;
-            *built = Some(sandbox.checkpoint()?);
+            *compiled = Some(sandbox.checkpoint()?);
         }
-        Ok(built.clone().unwrap_or_default())
+        Ok(compiled.clone().unwrap_or_default())
     }
 
     /// For a run with nothing to compare its pace to.
     pub fn limits(self) -> Limits {
         let command = Duration::from_secs(self.checker.settings.test_timeout_seconds);
         let test = command.mul_f64(SLOW_SHARE / 2.0).max(Duration::from_secs(1));
-        Limits { command, test, trial: None, offline: !self.checker.settings.sandbox.network }
+        Limits { command, test, until_failure: false, trial: None, offline: !self.checker.settings.sandbox.network }
     }
 
     /// Generous for a patch that keeps the pace of `earlier`, so that one which hangs is stopped soon.
@@ -150,71 +211,17 @@ impl<'a> TestExecutor<'a> {
             ..usual
         }
     }
+}
 
-    pub fn test_files(self, suite: &Suite) -> Vec<&'a str> {
-        self.setup.project.paths().filter(|path| suite.can_run(path)).collect()
-    }
+fn timed(sandbox: &mut Sandbox, command: &str, limit: Duration) -> Result<Report> {
+    let started = Instant::now();
+    let output = sandbox.run(command, limit)?;
+    Ok(Report::of_command(&output, started.elapsed().as_secs_f64()))
+}
 
-    pub fn is_large(self, suite: &Suite) -> bool {
-        // Cargo's test files are all of its sources, which says nothing about their pace.
-        let sizes = self.test_files(suite).into_iter().map(|path| self.setup.project.files[path]);
-        suite.can_narrow() && !suite.narrows_by_source() && sizes.sum::<u64>() > LARGE_SUITE_BYTES
-    }
-
-    /// The whole suite on the base, unless it is slow and can be narrowed.
-    pub fn whole_base(self, suite: &Suite) -> Result<Option<Report>> {
-        if self.is_large(suite) {
-            return Ok(None);
-        }
-        let usual = self.limits();
-        let can_narrow = suite.can_narrow() && !self.test_files(suite).is_empty();
-        let command = if can_narrow { usual.command.mul_f64(SLOW_SHARE) } else { usual.command };
-        let report = self.test(&Code::default(), &Job::new(suite, Subset::default()), Limits { command, ..usual })?;
-        Ok(Some(report).filter(|report| report.exit.is_some() || !can_narrow))
-    }
-
-    /// Stores a run that was made some other way as the whole suite's result on the base.
-    pub fn keep_as_whole_base(self, suite: &Suite, report: Report) -> Result<()> {
-        self.checker
-            .memos
-            .get_or_compute(&Job::new(suite, Subset::default()).key(&Code::default()), || Ok(report))
-            .map(drop)
-    }
-
-    /// A file that needs what this machine lacks can stop the runner before any test, and must not hide the others.
-    pub fn without_files_that_stop_the_runner(self, suite: &Suite, subset: Subset) -> Result<Subset> {
-        let stops_the_runner = |subset: Subset| -> Result<bool> {
-            let report = self.test(&Code::default(), &Job::new(suite, subset), self.limits())?;
-            Ok(report.tests.is_empty() && report.exit.is_some_and(|status| status != 0))
-        };
-        if subset.files.len() < 2 || !stops_the_runner(subset.clone())? {
-            return Ok(subset);
-        }
-        let mut sound = Vec::new();
-        for file in &subset.files {
-            if !stops_the_runner(Subset::of_files([file.clone()]))? {
-                sound.push(file.clone());
-            }
-        }
-        // If all do, the bug may be the cause, and a patch can still show a fix.
-        Ok(if sound.is_empty() { subset } else { Subset::of_files(sound) })
-    }
-
-    pub fn near(self, suite: &Suite, code: &Code) -> Result<Vec<String>> {
-        // New files are reached through the existing ones that changed with them, and are often scratch work.
-        let paths = |wanted: fn(&Change) -> bool| -> BTreeSet<&str> {
-            code.changes.iter().filter(|change| wanted(change)).map(|change| change.path.as_str()).collect()
-        };
-        let is_source = |change: &Change| change.before.is_some() && !is_prose(&change.path);
-        let changed = Some(paths(is_source)).filter(|paths| !paths.is_empty()).unwrap_or_else(|| paths(|_| true));
-        self.checker.memos.get_or_compute(&key("near", &changed), || {
-            let project = &self.setup.project;
-            Ok(match suite.narrows_by_source() {
-                true => changed.iter().map(|path| path.to_string()).collect(),
-                false => tests_near(project, &self.test_files(suite), &changed, &self.checker.settings.issue),
-            })
-        })
-    }
+/// The last line that says anything, which is where most programs put the cause of a failure.
+pub fn last_line(output: &str) -> String {
+    text::headline(output.lines().rfind(|line| line.contains(char::is_alphabetic)).unwrap_or("it printed nothing"), 200)
 }
 
 pub fn key(kind: &str, inputs: &impl Serialize) -> String {

@@ -2,28 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use offshoot_history::{Author, Matrix, Reproduction, Row, TestOutcome};
+use offshoot_history::{Author, Checks, Matrix, Reproduction, Row, TestOutcome};
 
-use super::TestPlan;
 use crate::candidate::Candidate;
 use crate::error::Result;
+
 use offshoot_syntax::words::{identifiers, text_of};
 
-use super::executor::{Code, Job, TestExecutor};
+use super::executor::{Code, TestExecutor};
 use super::own_tests::{self, AuthoredTests};
 use super::private_names::blames_a_private_name;
-use super::regressions::Comparison;
-use offshoot_testrun::{COMMAND, Limits, Report, Status};
+use offshoot_testrun::{COMMAND, Report, Status};
 
 /// Each author's tests run on every patch, so without a bound the work would grow with the square of their number.
 const MOST_AUTHORS: usize = 16;
 
-pub fn cross_run(
-    executor: TestExecutor,
-    candidates: &[&Candidate],
-    extra: &[Reproduction],
-    plan: &TestPlan,
-) -> Result<Matrix> {
+pub fn cross_run(executor: TestExecutor, candidates: &[&Candidate], extra: &[Reproduction]) -> Result<Matrix> {
+    let checks = executor.checker.workers.map(candidates, |candidate| executor.checker.check(candidate))?;
     let codes: Vec<Code> =
         candidates.iter().map(|candidate| executor.code(&candidate.changes)).collect::<Result<_>>()?;
     let batches = candidates.iter().map(|candidate| own_tests::of_candidate(executor, candidate));
@@ -31,40 +26,31 @@ pub fn cross_run(
     let own = authors
         .flat_map(|(position, batches)| batches.into_iter().map(move |batch| (Author::Candidate(position), batch)));
     let testers = extra.iter().filter_map(|tests| Some((Author::Tester, own_tests::of_command(executor, tests, &[])?)));
-    let mut rows = red_tests_fixed(executor, &codes, plan)?;
+    let mut rows = red_tests_fixed(&checks);
     for (author, batch) in own.chain(testers) {
-        rows.extend(CrossRunner { executor, codes: &codes, author, batch: &batch }.rows()?);
+        rows.extend(CrossRunner { executor, codes: &codes, checks: &checks, author, batch: &batch }.rows()?);
     }
     Ok(Matrix { rows })
 }
 
-/// Costs nothing: these are the runs that looked for regressions.
-fn red_tests_fixed(executor: TestExecutor, codes: &[Code], plan: &TestPlan) -> Result<Vec<Row>> {
-    let Some(suite) = &executor.setup.suite else { return Ok(Vec::new()) };
-    let comparisons = executor.checker.workers.map(codes, |code| Comparison::new(executor, suite, code, plan))?;
-    let fixed =
-        executor.checker.workers.map(&comparisons, |found| found.as_ref().map_or(Ok(Vec::new()), Comparison::fixed))?;
+/// Costs nothing: these come from the runs that looked for regressions.
+fn red_tests_fixed(checks: &[Checks]) -> Vec<Row> {
     let row = |name: &String| {
-        let verdict = |(comparison, fixed): (&Option<Comparison>, &Vec<String>)| match comparison {
-            Some(_) if fixed.contains(name) => TestOutcome::Pass,
-            Some(found) if found.base.outcome(name).is_some() && !found.patched.passes(name) => TestOutcome::Fail,
-            _ => TestOutcome::NoEvidence,
+        let outcome = |checks: &Checks| match checks.fixed.contains(name) {
+            true => TestOutcome::Pass,
+            false if checks.suites.iter().any(|it| it.not_run_because.is_none()) => TestOutcome::Fail,
+            false => TestOutcome::NoEvidence,
         };
-        let verdicts = comparisons.iter().zip(&fixed).map(verdict).collect();
-        Row {
-            name: name.clone(),
-            author: Author::Base,
-            base: TestOutcome::Fail,
-            outcomes: verdicts,
-            cannot_verify: false,
-        }
+        let outcomes = checks.iter().map(outcome).collect();
+        Row { name: name.clone(), author: Author::Base, base: TestOutcome::Fail, outcomes, cannot_verify: false }
     };
-    Ok(fixed.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(row).collect())
+    checks.iter().flat_map(|checks| &checks.fixed).collect::<BTreeSet<_>>().into_iter().map(row).collect()
 }
 
 struct CrossRunner<'a> {
     executor: TestExecutor<'a>,
     codes: &'a [Code],
+    checks: &'a [Checks],
     author: Author,
     batch: &'a AuthoredTests,
 }
@@ -77,9 +63,8 @@ impl CrossRunner<'_> {
     /// The author and the base go first, since they often show that the others need not be run.
     fn rows(&self) -> Result<Vec<Row>> {
         let (executor, batch, unchanged) = (self.executor, self.batch, Code::default());
-        let job = Job { tests: &batch.tests, files: &batch.files, ..Job::new(&batch.suite, batch.subset.clone()) };
-        let at_most = Limits { command: executor.limits().command / 5, ..executor.limits() };
-        let first = executor.test(self.authors_code().unwrap_or(&unchanged), &job, at_most)?;
+        let job = batch.job();
+        let first = executor.test(self.authors_code().unwrap_or(&unchanged), &job, AuthoredTests::limits(executor))?;
         if self.authors_code().is_some() && !first.passes(COMMAND) && (batch.is_stray || first.tests.is_empty()) {
             return Ok(Vec::new());
         }
@@ -89,12 +74,22 @@ impl CrossRunner<'_> {
             return Ok(Vec::new());
         }
         let reports = executor.checker.workers.map(self.codes, run)?;
+        let is_rewritten = |name: &str| {
+            let rewrites =
+                |it: &Checks| it.contested.iter().chain(&it.waived).chain(&it.regressions).any(|other| other == name);
+            let by_status = |it: &Checks| own_tests::fails_only_rewritten_tests(&base, it);
+            self.checks.iter().any(|it| if name == COMMAND { by_status(it) } else { rewrites(it) })
+        };
+        // Tests in the project's own suite run the code as a rule. A command of the author's may do anything.
+        let is_in_suite = batch.files.is_empty() && !batch.subset.files.is_empty();
+        let wired = self.authors_code().filter(|_| !is_in_suite).map(|code| batch.with_tripwires(executor, code));
+        let wired = wired.transpose()?.flatten();
         let row = |name: &str| Row {
             name: if name == COMMAND { batch.suite.command.clone() } else { name.to_owned() },
             author: self.author,
-            cannot_verify: false,
-            base: self.verdict(name, &base, &unchanged),
-            outcomes: reports.iter().zip(self.codes).map(|(report, code)| self.verdict(name, report, code)).collect(),
+            cannot_verify: is_rewritten(name) || wired.as_ref().is_some_and(|wired| wired.passes(name)),
+            base: self.outcome(name, &base, &unchanged),
+            outcomes: reports.iter().zip(self.codes).map(|(report, code)| self.outcome(name, report, code)).collect(),
         };
         Ok(self.informative_tests(&base, &reports).into_iter().map(row).collect())
     }
@@ -119,7 +114,7 @@ impl CrossRunner<'_> {
         names
     }
 
-    fn verdict(&self, name: &str, report: &Report, subject: &Code) -> TestOutcome {
+    fn outcome(&self, name: &str, report: &Report, subject: &Code) -> TestOutcome {
         let is_excused = |author: &Code| {
             let issue = &self.executor.checker.settings.issue;
             blames_a_private_name(&report.explain(name), &author.changes, &subject.changes, issue)

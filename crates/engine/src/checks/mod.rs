@@ -1,69 +1,43 @@
-//! What running tests says about a patch: the acceptance command, regressions against the base, and everyone's new
-//! tests on everyone's code.
+//! Runs tests on a patch: it takes a candidate, and gives its [`Checks`]. It calls no model.
+//!
+//! "Breaks no test" must mean that tests judged the patch, so there are four rules:
+//!
+//! 1. The winner is run as it will be applied, on all the tests that fit in the time limit (`scope`, `regressions`).
+//! 2. Tests count only if they are shown to reach the changed code (`reach`).
+//! 3. The result says how many tests ran, and names what did not.
+//! 4. A failure is excused only with proof: it varied on the base, or it was waived.
 
-mod accept;
+mod commands;
 mod executor;
 mod matrix;
 mod near;
+mod no_code;
 mod own_tests;
+mod plan;
 mod private_names;
 mod probe;
+mod reach;
 mod regressions;
+mod scope;
+mod setup;
 mod split;
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use executor::{Setup, TestExecutor};
-use offshoot_history::{Checks, Matrix, Reproduction, Settings, Tests};
+use executor::TestExecutor;
+use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, Tests};
 use offshoot_sandbox::{Change, Workspace};
+use offshoot_syntax::{ChangeKey, bytes_key};
 pub use offshoot_testrun::COMMAND;
-use offshoot_testrun::{Project, Suite};
 use parking_lot::Mutex;
-use regressions::Comparison;
-use serde::{Deserialize, Serialize};
+pub use plan::{TestPlan, Waiver};
+use scope::Depth;
+use setup::Setup;
 
 use crate::candidate::Candidate;
 use crate::error::Result;
 use crate::services::{Journal, Memos, Services, Workers};
-
-/// The test command that a run would find in the checkout as it is now.
-pub fn detect_test_command(settings: &Settings) -> Option<String> {
-    let project = Project::open(&settings.repository, &settings.repository, settings.sandbox.image.is_none());
-    Suite::detect(&project).map(|suite| suite.command)
-}
-
-/// What the tester decided about the tests.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct TestPlan {
-    /// Existing test files. They join the nearest ones when the suite is too slow to run whole.
-    pub chosen: Vec<String>,
-    /// Failing tests that do not count.
-    pub waivers: Vec<Waiver>,
-    /// The broken tests that it was shown. No patch can contest one of them: it is waived, or it stands.
-    #[serde(default)]
-    pub judged: BTreeSet<String>,
-    /// For [`Checker::cross_run`].
-    pub tests: Vec<Reproduction>,
-}
-
-/// An existing test that the issue contradicts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Waiver {
-    /// The test's name.
-    pub test: String,
-    /// What in the issue contradicts it.
-    pub reason: String,
-}
-
-impl TestPlan {
-    /// A waiver covers every parameter and subtest of its test.
-    fn waives(&self, name: &str) -> bool {
-        let covers =
-            |test: &str| name.strip_prefix(test).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/']));
-        self.waivers.iter().any(|waiver| waiver.test == name || waiver.test.contains("::") && covers(&waiver.test))
-    }
-}
 
 /// Runs tests on a run's patches. It calls no model.
 pub struct Checker {
@@ -74,6 +48,8 @@ pub struct Checker {
     workers: Workers,
     setup: OnceLock<Setup>,
     plan: Mutex<Arc<TestPlan>>,
+    /// What the suites said of each patch under the present plan, at the greatest depth that was asked for.
+    results: Mutex<HashMap<ChangeKey, (Depth, Option<Checks>)>>,
 }
 
 impl Checker {
@@ -86,69 +62,107 @@ impl Checker {
             workers: services.workers,
             setup: OnceLock::new(),
             plan: Mutex::default(),
+            results: Mutex::default(),
         }
     }
 
-    /// Fails if the test command or the acceptance command cannot run.
-    pub fn probe(&self) -> Result<()> {
-        if let Some(command) = &self.settings.accept {
-            probe::accept(self.executor(), command)?;
-        }
-        if self.settings.tests == Tests::Off {
-            return Ok(());
-        }
-        let executor = self.executor();
-        let Some(suite) = &executor.setup.suite else {
-            return self
-                .journal
-                .notice("No tests were found, so nothing checks for regressions. Name a command with --test.");
-        };
-        self.journal.doing(None, format!("trying `{}`", suite.command))?;
-        self.memos.get_or_compute(&executor::key("probe", &suite.command), || probe::suite(executor, suite))?;
-        Ok(())
+    /// Fails if one of the user's commands cannot run, and tells of one that will show little. No model is called before.
+    pub(crate) fn probe(&self) -> Result<()> {
+        if self.runs_anything() || self.settings.service.is_some() { probe::all(self.executor()) } else { Ok(()) }
     }
 
     /// Runs the base's tests ahead of the first check. Errors are not remembered, so that check meets any that this does.
     pub(crate) fn run_base_early(&self) {
+        // Where sandboxes take turns, this would only hold up the first attempt.
+        if self.settings.tests != Tests::Off && self.workspace.max_sandboxes().is_none() {
+            self.executor().setup.main.iter().for_each(|suite| drop(scope::whole_base(self.executor(), suite)));
+        }
+    }
+
+    /// How the base's tests do in the sandbox: those of the project or, if it has no suite of its own, of each package.
+    pub(crate) fn count_base(&self) -> Result<Vec<SuiteCounts>> {
+        self.probe()?;
         if self.settings.tests == Tests::Off {
-            return;
+            return Ok(Vec::new());
         }
         let executor = self.executor();
-        // Where sandboxes take turns, this would only hold up the first attempt.
-        let suite = executor.setup.suite.as_ref().filter(|_| self.workspace.max_sandboxes().is_none());
-        suite.filter(|suite| !executor.is_large(suite)).inspect(|suite| drop(executor.whole_base(suite)));
+        let suites = executor.setup.main.clone().map_or_else(|| executor.setup.package_suites(), |main| vec![main]);
+        self.workers.map(&suites, |suite| {
+            let base = scope::first_try(executor, suite)?;
+            let cannot_run = suite.why_it_cannot_run(&base, &executor.setup.project, "");
+            let cut_short = base.exit.is_none().then(|| format!("it was stopped after {:.0} s", base.seconds));
+            Ok(SuiteCounts { not_run_because: cannot_run.or(cut_short), ..regressions::counts(suite, &base) })
+        })
     }
 
-    /// The command that runs the project's tests, given or detected.
+    /// The command that builds the project and runs its tests, given or detected.
     pub fn test_command(&self) -> Option<&str> {
-        let suite = (self.settings.tests != Tests::Off).then(|| self.executor().setup.suite.as_ref()).flatten();
-        suite.map(|suite| suite.command.as_str())
+        (self.settings.tests != Tests::Off).then(|| self.executor().setup.main_with_build.as_deref()).flatten()
     }
 
-    /// Safe to call from many threads, and again: a syntax cluster's tests run once.
+    /// Checks a patch: in a slow suite, by the tests nearest to it. It is safe to call from many threads, and again.
     pub fn check(&self, candidate: &Candidate) -> Result<Checks> {
-        let mut checks = Checks::default();
-        if candidate.changes.is_empty() || self.settings.tests == Tests::Off && self.settings.accept.is_none() {
-            return Ok(checks);
-        }
-        let (executor, plan) = (self.executor(), self.plan());
-        if let Some(suite) = &executor.setup.suite {
-            let code = executor.code(&candidate.changes)?;
-            if let Some(comparison) = Comparison::new(executor, suite, &code, &plan)? {
-                checks = comparison.checks(&executor.setup.splitter.tests(&candidate.changes), &plan)?;
-            }
-        }
-        if let Some(command) = &self.settings.accept {
-            let failure = accept::failure(executor, command, &candidate.changes)?;
-            checks.accepted = Some(failure.is_none());
-            checks.failure_output.insert_str(0, &failure.unwrap_or_default());
-        }
-        Ok(checks)
+        self.check_at_least(candidate, Depth::Screening)
     }
 
     /// [`Checker::check`] with as much of each suite as fits in the time limit. From now on `check` gives this result.
     pub fn final_run(&self, candidate: &Candidate) -> Result<Checks> {
-        self.check(candidate)
+        let checks = self.check_at_least(candidate, Depth::Final)?;
+        for SuiteCounts { command, not_run_because, .. } in checks.suites.iter().filter(|_| checks.passed()) {
+            let tell =
+                |because| self.journal.notice(format!("Not all of `{command}` ran on {}: {because}.", candidate.label));
+            not_run_because.iter().try_for_each(tell)?;
+        }
+        for untested in &checks.untested {
+            self.journal.notice(format!("Not tested in {}: {untested}.", candidate.label))?;
+        }
+        Ok(checks)
+    }
+
+    fn check_at_least(&self, candidate: &Candidate, depth: Depth) -> Result<Checks> {
+        if candidate.changes.is_empty() {
+            return Ok(Checks::default());
+        }
+        let (executor, key, changes) = (self.executor(), bytes_key(&candidate.changes), &candidate.changes);
+        let known = self.results.lock().get(&key).filter(|(known, _)| *known >= depth).cloned();
+        let (depth, known) = known.unwrap_or((depth, None));
+        let mut checks = known.map_or_else(|| self.check_changes(changes, depth), Ok)?;
+        let result = (depth, Some(checks.clone()));
+        self.results
+            .lock()
+            .entry(key)
+            .and_modify(|old| _ = (old.0 <= depth).then(|| old.clone_from(&result)))
+            .or_insert(result);
+        if self.settings.tests != Tests::Off && checks.passed() {
+            checks.reproduction = own_tests::run_reproduction(executor, candidate, &checks)?;
+        }
+        Ok(checks)
+    }
+
+    fn check_changes(&self, changes: &[Change], depth: Depth) -> Result<Checks> {
+        let (executor, mut checks) = (self.executor(), Checks::default());
+        if self.settings.tests != Tests::Off {
+            reach::run_suites(executor, changes, &self.plan(), depth, &mut checks)?;
+        }
+        commands::run(executor, changes, &mut checks)?;
+        checks.product_files = self.product_files(changes);
+        if checks.accepted != Some(true) && checks.fixed.is_empty() {
+            checks.fault = checks.fault.or_else(|| no_code::fault(executor.setup, changes, &self.settings.issue));
+        }
+        Ok(checks)
+    }
+
+    fn runs_anything(&self) -> bool {
+        self.settings.tests != Tests::Off || self.settings.accept.is_some() || self.settings.check.is_some()
+    }
+
+    /// The changed files that are named like tests, and are product code.
+    pub fn product_files(&self, changes: &[Change]) -> Vec<String> {
+        let named_like_tests = changes.iter().filter(|change| offshoot_syntax::is_test_path(&change.path));
+        named_like_tests
+            .filter(|change| !self.executor().setup.splitter.is_test(change))
+            .map(|it| it.path.clone())
+            .collect()
     }
 
     /// Runs each candidate's tests and reproduction, and the `extra` ones, on the base and on every candidate.
@@ -156,13 +170,14 @@ impl Checker {
     pub fn cross_run(&self, candidates: &[&Candidate], extra: &[Reproduction]) -> Result<Matrix> {
         match self.settings.tests {
             Tests::Off => Ok(Matrix::default()),
-            _ => matrix::cross_run(self.executor(), candidates, extra, &self.plan()),
+            _ => matrix::cross_run(self.executor(), candidates, extra),
         }
     }
 
     /// Makes every check from now on honour `plan`.
     pub fn set_plan(&self, plan: TestPlan) {
         *self.plan.lock() = Arc::new(plan);
+        self.results.lock().values_mut().for_each(|(_, checks)| *checks = None);
     }
 
     /// The patch with the base's tests and test configuration put back.
@@ -172,7 +187,7 @@ impl Checker {
 
     /// The existing test file that `test` names, relative to the root, if the suite can be narrowed to it.
     pub fn test_file(&self, test: &str) -> Option<String> {
-        let Setup { project, suite, .. } = self.executor().setup;
+        let Setup { project, main: suite, .. } = self.executor().setup;
         let path = project.resolve("", test.split("::").next().unwrap_or(test));
         (project.has(&path) && suite.iter().any(|suite| suite.can_run(&path))).then_some(path)
     }

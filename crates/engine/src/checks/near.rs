@@ -3,14 +3,12 @@
 //! The choice depends on which files changed and on the issue, not on how they changed, so rival patches to the same
 //! files face the same tests and share one run on the base.
 
-use offshoot_syntax::paths::file_name;
 use std::collections::{BTreeMap, BTreeSet};
 
+use offshoot_syntax::paths::file_name;
 use offshoot_syntax::words::identifiers;
 use offshoot_testrun::Project;
 
-const MAX_FILES: usize = 8;
-const MAX_BYTES: u64 = 300_000;
 /// The nearest files are run whatever their size. A huge one further off would take most of the time.
 const ALWAYS_RUN: usize = 2;
 /// Names that files all over a project have, so that only the directory says what such a file is about.
@@ -21,7 +19,13 @@ type Counts<'a> = BTreeMap<&'a str, f64>;
 
 /// Ranks by two signs with equal say: words shared with the changed files' paths, and use of the names that the
 /// issue shares with those files. Rare words count for more.
-pub fn tests_near(project: &Project, tests: &[&str], changed: &BTreeSet<&str>, issue: &str) -> Vec<String> {
+pub fn tests_near(
+    project: &Project,
+    tests: &[&str],
+    changed: &BTreeSet<&str>,
+    issue: &str,
+    (most_files, most_bytes): (usize, u64),
+) -> Vec<String> {
     let mut path_words: BTreeMap<String, f64> = BTreeMap::new();
     for path in changed {
         path_words.extend(parts(path).filter(|part| !GENERIC.contains(&part.as_str())).map(|part| (part, 1.0)));
@@ -50,12 +54,12 @@ pub fn tests_near(project: &Project, tests: &[&str], changed: &BTreeSet<&str>, i
     let mut bytes = 0;
     let fits = |(rank, test): &(usize, &str)| {
         let total = bytes + project.files.get(*test).copied().unwrap_or_default();
-        let has_room = *rank < ALWAYS_RUN || total <= MAX_BYTES;
+        let has_room = *rank < ALWAYS_RUN || total <= most_bytes;
         bytes = if has_room { total } else { bytes };
         has_room
     };
     let related = ranked.into_iter().filter(|(score, _)| *score > 0.0).map(|(_, test)| test);
-    related.take(MAX_FILES).enumerate().filter(fits).map(|(_, test)| test.to_owned()).collect()
+    related.take(most_files).enumerate().filter(fits).map(|(_, test)| test.to_owned()).collect()
 }
 
 /// Each file's words weighted by their rarity, scaled so that the best file has 1.
@@ -95,10 +99,10 @@ mod tests {
         let repository = offshoot_testkit::Repo::with_files(&files);
         let project = Project::open(repository.path(), repository.path(), true);
         let tests: Vec<&str> = files[1..].iter().map(|(path, _)| *path).collect();
-        let near = tests_near(&project, &tests, &["shop/query.py"].into(), "bulk_insert loses rows");
+        let near = tests_near(&project, &tests, &["shop/query.py"].into(), "bulk_insert loses rows", (8, 300_000));
         assert_eq!(near, tests[..2]);
         assert_eq!(
-            tests_near(&project, &["a/test_base.py", "test_mail.py"], &["mail/base.py"].into(), ""),
+            tests_near(&project, &["a/test_base.py", "test_mail.py"], &["mail/base.py"].into(), "", (8, 300_000)),
             ["test_mail.py"]
         );
     }

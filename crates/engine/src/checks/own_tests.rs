@@ -1,16 +1,20 @@
 //! Finds the tests that a candidate brings with it.
 
-use offshoot_syntax::paths::file_name;
-use offshoot_syntax::shell;
 use std::collections::BTreeSet;
 
-use offshoot_history::{Reproduction, ReproductionFile};
+use offshoot_history::{Checks, CommandRun, Reproduction, ReproductionFile, ReproductionRun, text};
 use offshoot_sandbox::Change;
-
-use super::executor::TestExecutor;
-use crate::candidate::Candidate;
+use offshoot_syntax::paths::file_name;
+use offshoot_syntax::shell;
 use offshoot_syntax::words::text_of;
+use offshoot_testrun::{COMMAND, Limits, Report, Status};
 use offshoot_testrun::{Subset, Suite};
+
+use super::executor::{Code, Job, TestExecutor};
+use super::private_names::blames_a_private_name;
+use super::reach::fix_with_tripwires;
+use crate::candidate::Candidate;
+use crate::error::Result;
 
 const MAX_SCRIPTS: usize = 2;
 
@@ -24,13 +28,58 @@ pub struct AuthoredTests {
     pub is_stray: bool,
 }
 
+impl AuthoredTests {
+    pub fn job(&self) -> Job<'_> {
+        Job { tests: &self.tests, files: &self.files, ..Job::new(&self.suite, self.subset.clone()) }
+    }
+
+    /// For the first run, which has no pace to go by.
+    pub fn limits(executor: TestExecutor) -> Limits {
+        Limits { command: executor.limits().command / 5, ..executor.limits() }
+    }
+
+    /// The run with tripwires in its author's fix. What still passes does not run the fix, like a `grep` for its text.
+    pub fn with_tripwires(&self, executor: TestExecutor, code: &Code) -> Result<Option<Report>> {
+        let run = |wired| executor.test(&wired, &self.job(), AuthoredTests::limits(executor));
+        fix_with_tripwires(executor, code).map(run).transpose()
+    }
+}
+
+/// Whether all that fails in `base` are existing tests that the patch rewrites. Those show only that it did so.
+pub fn fails_only_rewritten_tests(base: &Report, checks: &Checks) -> bool {
+    let rewritten = || checks.contested.iter().chain(&checks.waived);
+    rewritten().next().is_some()
+        && base.named(Status::Failed).all(|name| rewritten().any(|other| other == name))
+        && (!base.tests.is_empty() || rewritten().any(|name| name == COMMAND))
+}
+
+/// Runs the reproduction that the candidate's author declared, on the base and on the patch.
+pub fn run_reproduction(
+    executor: TestExecutor,
+    candidate: &Candidate,
+    checks: &Checks,
+) -> Result<Option<ReproductionRun>> {
+    let declared =
+        candidate.reproduction.as_ref().and_then(|it| of_command(executor, it, &written_by(executor, candidate)));
+    let Some(tests) = declared else { return Ok(None) };
+    let (code, job) = (executor.code(&candidate.changes)?, tests.job());
+    let patched = executor.test(&code, &job, AuthoredTests::limits(executor))?;
+    let base =
+        executor.test(&Code::default(), &job, executor.limits_after(&patched, &Code::default(), &tests.suite))?;
+    let shows_fix = patched.passes(COMMAND)
+        && !base.passes(COMMAND)
+        && !fails_only_rewritten_tests(&base, checks)
+        && !blames_a_private_name(&base.explain(COMMAND), &code.changes, &[], &executor.checker.settings.issue)
+        && tests.with_tripwires(executor, &code)?.is_none_or(|wired| !wired.passes(COMMAND));
+    let [base, patched] =
+        [base, patched].map(|it| CommandRun { status: it.exit, output: text::clip(&it.output, 2000).into() });
+    Ok(Some(ReproductionRun { command: tests.suite.command.clone(), base, patched, shows_fix }))
+}
+
 pub fn of_candidate(executor: TestExecutor, candidate: &Candidate) -> Vec<AuthoredTests> {
     let tests = executor.setup.splitter.tests(&candidate.changes);
     let mut batches: Vec<AuthoredTests> = changed_tests(executor, &tests).into_iter().collect();
-    // A script that was left out of the patch as scratch can still show the fix. If it is lost, it shows nothing.
-    let read_scratch = |checkpoint| executor.checker.workspace.fork(checkpoint).and_then(|mut it| it.changes()).ok();
-    let scratch = candidate.left_out_at.as_ref().and_then(read_scratch).unwrap_or_default().scratch;
-    let written = [&candidate.changes[..], &scratch].concat();
+    let written = written_by(executor, candidate);
     match &candidate.reproduction {
         Some(reproduction) => batches.extend(of_command(executor, reproduction, &written)),
         None => batches.extend(stray_scripts(executor, &written)),
@@ -39,7 +88,15 @@ pub fn of_candidate(executor: TestExecutor, candidate: &Candidate) -> Vec<Author
 }
 
 fn changed_tests(executor: TestExecutor, tests: &[Change]) -> Option<AuthoredTests> {
-    let suite = executor.setup.suite.as_ref().filter(|_| tests.iter().any(|change| change.after.is_some()))?;
+    let suite = {
+        let first = tests.iter().find(|change| change.after.is_some())?;
+        let main = executor.setup.main.clone();
+        &main
+            .clone()
+            .filter(|main| main.runner().is_none() || main.can_run(&first.path))
+            .or_else(|| executor.setup.suite_of(&first.path))
+            .or(main)?
+    };
     let runnable: Vec<&Change> =
         tests.iter().filter(|test| test.after.is_some() && suite.can_run(&test.path)).collect();
     if runnable.is_empty() && suite.runner().is_some() {
@@ -70,14 +127,15 @@ pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes:
         text: file.text.clone(),
     };
     // Laying a source file over the others would hand them its author's fix.
-    let is_source = |file: &ReproductionFile| setup.project.has(&file.path) && !setup.splitter.is_test(&file.path);
+    let is_source =
+        |file: &ReproductionFile| setup.project.has(&file.path) && !setup.splitter.is_test_file(&file.path, &[]);
     let mut files: Vec<ReproductionFile> = given.files.iter().map(relative).filter(|file| !is_source(file)).collect();
     let named = offshoot_syntax::shell_words(&given.command);
     let undeclared = authors_changes.iter().filter(|change| change.before.is_none() && named.contains(&change.path));
     files.extend(undeclared.map(as_file));
 
     let (suite, subset) = if given.command.trim().is_empty() {
-        let suite = setup.suite.clone()?;
+        let suite = setup.main.clone()?;
         let subset = Subset::of_files(files.iter().map(|file| file.path.clone()).filter(|path| suite.can_run(path)));
         (suite, subset)
     } else {
@@ -90,7 +148,7 @@ pub fn of_command(executor: TestExecutor, given: &Reproduction, authors_changes:
 
 /// Patches from other tools declare no reproduction, but often leave one at the root.
 fn stray_scripts(executor: TestExecutor, written: &[Change]) -> Vec<AuthoredTests> {
-    let Some(suite) = &executor.setup.suite else { return Vec::new() };
+    let Some(suite) = &executor.setup.main else { return Vec::new() };
     let is_script = |change: &&Change| {
         let path = change.path.as_str();
         let is_new_at_root = change.before.is_none() && file_name(path) == path && path.ends_with(".py");
@@ -111,6 +169,14 @@ fn stray_scripts(executor: TestExecutor, written: &[Change]) -> Vec<AuthoredTest
 
 fn as_file(change: &Change) -> ReproductionFile {
     ReproductionFile { path: change.path.clone(), text: text_of(change.after.as_ref()).into_owned() }
+}
+
+/// The patch's changes, and the scratch files that were left out of it.
+fn written_by(executor: TestExecutor, candidate: &Candidate) -> Vec<Change> {
+    // A script that was left out of the patch as scratch can still show the fix. If it is lost, it shows nothing.
+    let read_scratch = |checkpoint| executor.checker.workspace.fork(checkpoint).and_then(|mut it| it.changes()).ok();
+    let scratch = candidate.left_out_at.as_ref().and_then(read_scratch).unwrap_or_default().scratch;
+    [&candidate.changes[..], &scratch].concat()
 }
 
 #[cfg(test)]

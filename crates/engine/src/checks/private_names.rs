@@ -1,12 +1,11 @@
 //! Recognises a test that fails only because it uses a name that its author made up.
 
-use offshoot_syntax::Family;
 use std::sync::LazyLock;
 
 use offshoot_sandbox::Change;
-use regex::Regex;
-
+use offshoot_syntax::Family;
 use offshoot_syntax::words::{has_word, identifiers, pattern, text_of};
+use regex::Regex;
 
 /// How compilers and interpreters say that a name does not exist. Each alternative captures the name.
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {

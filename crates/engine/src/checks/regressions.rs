@@ -1,100 +1,197 @@
-//! The base's own tests on a patch, compared with the base test by test.
+//! One suite on a patch, compared with the base test by test.
+//!
+//! The patch runs twice if it changes tests: as it will be applied, and with the base's tests put back, so that it
+//! cannot pass by editing them.
 
-use offshoot_history::Checks;
-use offshoot_sandbox::Change;
+use std::collections::BTreeSet;
+
+use offshoot_history::text::count;
+use offshoot_history::{Checks, SuiteCounts};
+use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
 
 use super::TestPlan;
 use super::executor::{Code, Job, TestExecutor};
+use super::scope::{self, Depth, Scope};
 use crate::error::Result;
-use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
 
-/// Further runs of an apparent regression, on the patch and on the base.
-const RERUNS: usize = 2;
 /// A suite this quick is repeated whole, which keeps failures that depend on the order of tests.
-const QUICK_SECONDS: f64 = 5.0;
-const FAILURES_QUOTED: usize = 3;
+pub const QUICK_SECONDS: f64 = 5.0;
+/// Further runs of the base that look for a flaky test: if the patch fails it again, and if the patch does not.
+const BASE_RERUNS: [usize; 2] = [2, 6];
+/// The final run is repeated while that takes under a second in all, to catch a failure that comes and goes.
+const MOST_REPEATS: f64 = 4.0;
+const FAILURES_QUOTED: usize = 5;
+const HUNG: &str = "no result after";
+
+/// A patch in the two forms that are run.
+pub struct Patch {
+    /// As it will be applied.
+    pub applied: Code,
+    /// With the base's tests put back.
+    pub code: Code,
+}
 
 /// One patch and the base under the same tests.
 pub struct Comparison<'a> {
     executor: TestExecutor<'a>,
-    code: &'a Code,
-    job: Job<'a>,
-    limits: Limits,
+    patch: &'a Patch,
+    pub job: Job<'a>,
+    pub limits: Limits,
     pub base: Report,
+    /// The patch's code under the base's tests.
     pub patched: Report,
+    applied: Report,
+    narrowed_because: Option<String>,
+    /// The names that two runs on the base both had, and those that only one had.
+    names: (BTreeSet<String>, BTreeSet<String>),
 }
 
 impl<'a> Comparison<'a> {
-    /// `None`, with a notice, if there are no tests to compare by.
-    pub fn new(executor: TestExecutor<'a>, suite: &'a Suite, code: &'a Code, plan: &TestPlan) -> Result<Option<Self>> {
-        let (base, job) = match executor.whole_base(suite)? {
-            Some(base) => (base, Job::new(suite, Subset::default())),
-            None => {
-                executor
-                    .checker
-                    .journal
-                    .notice("The test suite is slow, so each patch gets the tests nearest to the files it changes.")?;
-                let files = executor.near(suite, code)?.into_iter().chain(plan.chosen.iter().cloned());
-                let job = Job::new(suite, executor.without_files_that_stop_the_runner(suite, Subset::of_files(files))?);
-                if job.subset.files.is_empty() {
-                    return Ok(None);
-                }
-                (executor.test(&Code::default(), &job, executor.limits())?, job)
-            }
+    /// `None` if the suite is too slow to give any test to compare by.
+    pub fn new(
+        executor: TestExecutor<'a>,
+        suite: &'a Suite,
+        patch: &'a Patch,
+        plan: &TestPlan,
+        depth: Depth,
+    ) -> Result<Option<Self>> {
+        let Some(Scope { job, base, narrowed_because }) = scope::choose(executor, suite, &patch.applied, plan, depth)?
+        else {
+            return Ok(None);
         };
-        if let Some(caveat) = caveat(&base) {
-            executor.checker.journal.notice(format!("On the base, `{}` {caveat}.", suite.command))?;
-        }
         if base.exit.is_none() && base.named(Status::Passed).next().is_none() {
             return Ok(None);
         }
-        let limits = executor.limits_after(&base, code, suite);
-        let patched = executor.test(code, &job, limits)?;
-        Ok(Some(Self { executor, code, job, limits, base, patched }))
+        let limits = executor.limits_after(&base, &patch.code, suite);
+        let run = |&(code, is_exact): &(&Code, bool)| {
+            let test = if is_exact { TestExecutor::test_exactly } else { TestExecutor::test };
+            let report = test(executor, code, &job, limits)?;
+            // A busy machine can look like a hang, so one that the base does not have gets a second run with more time.
+            let longer = Limits { command: limits.command.mul_f64(1.5), test: limits.test * 2, ..limits };
+            let is_new_hang = report.exit.is_none() && base.exit.is_some() || hung(&report) > hung(&base);
+            if is_new_hang { test(executor, code, &job.in_round(1), longer) } else { Ok(report) }
+        };
+        let mut reports =
+            executor.checker.workers.map(&[(&patch.applied, depth == Depth::Final), (&patch.code, false)], run)?;
+        let (patched, applied) = (reports.remove(1), reports.remove(0));
+        let mut comparison =
+            Self { executor, patch, job, limits, base, patched, applied, narrowed_because, names: Default::default() };
+        comparison.find_unstable_names()?;
+        Ok(Some(comparison))
+    }
+
+    /// If some names went and others came, a second run on the base tells whether they do so by themselves.
+    fn find_unstable_names(&mut self) -> Result<()> {
+        let has_own = |one: &Report, other: &Report| one.tests.keys().any(|name| other.outcome(name).is_none());
+        if has_own(&self.base, &self.patched) && has_own(&self.patched, &self.base) {
+            let again = self.executor.test(&Code::default(), &self.job.in_round(1), self.executor.limits())?;
+            self.names = self.base.tests.keys().cloned().partition(|name| again.outcome(name).is_some());
+            for report in [&mut self.base, &mut self.patched, &mut self.applied] {
+                *report = std::mem::take(report).with_lasting_names(&self.names.0, &self.names.1);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
+        Ok(self.executor.test(code, job, limits)?.with_lasting_names(&self.names.0, &self.names.1))
+    }
+
+    fn run_base(&self, job: &Job) -> Result<Report> {
+        self.run(&Code::default(), job, self.executor.limits())
+    }
+
+    /// Adds this suite's findings to `checks`.
+    pub fn add_to(&self, checks: &mut Checks, plan: &TestPlan, depth: Depth) -> Result<()> {
+        let (mut lost, mut removed) = (Vec::new(), BTreeSet::new());
+        let mut evidence = vec![self.patched.clone(), self.applied.clone()];
+        if depth == Depth::Final && self.base.lost_in(&self.applied).is_empty() {
+            for round in 1..=(1.0 / self.applied.seconds).min(MOST_REPEATS) as usize {
+                evidence.push(self.run(&self.patch.applied, &self.job.in_round(round), self.limits)?);
+            }
+        }
+        for (place, report) in evidence.iter().enumerate() {
+            for name in self.base.lost_in(report) {
+                match self.was_only_removed(&name, report, place > 0) {
+                    true => _ = removed.insert(name),
+                    false => lost.push(name),
+                }
+            }
+        }
+        lost.sort();
+        lost.dedup();
+        // The status is named only where no test explains it, and new tests that fail are named below.
+        let failing_new: Vec<_> =
+            self.applied.named(Status::Failed).filter(|name| self.base.outcome(name).is_none()).collect();
+        if lost.len() > 1 || !failing_new.is_empty() && self.patched.passes(COMMAND) {
+            lost.retain(|name| name != COMMAND);
+        }
+        let flaky = self.extract_flaky(&mut lost)?;
+        let (mut waived, rest): (Vec<_>, Vec<_>) = lost.into_iter().partition(|name| plan.waives(name));
+        let (upheld, mut regressions): (Vec<_>, Vec<_>) = rest.into_iter().partition(|name| plan.judged.contains(name));
+        let mut contested = self.extract_rewritten(&mut regressions)?;
+        regressions.splice(0..0, upheld);
+
+        // Tests that were renamed or moved leave as many as there were.
+        removed.retain(|name| {
+            passed(&self.applied) < passed(&self.base) && self.patched.outcome(name) != Some(Status::Failed)
+        });
+        let (excused, deleted): (Vec<_>, Vec<_>) = removed.into_iter().partition(|name| plan.waives(name));
+        // Where most tests fail for want of something in the sandbox, so will a new one.
+        let failing_new = failing_new.into_iter().find(|_| regressions.is_empty() && !self.base.is_mostly_red());
+        let faults = [
+            failing_new.map(|name| format!("adds a test that fails: {name}")),
+            deleted.first().map(|name| format!("deletes or skips {}: {name}", count(deleted.len(), "passing test"))),
+        ];
+        checks.fault = checks.fault.take().or(faults.into_iter().flatten().next());
+
+        let failures = regressions.iter().chain(&contested).map(String::as_str).chain(failing_new);
+        for name in failures.take(FAILURES_QUOTED) {
+            let report = evidence.iter().find(|it| it.outcome(name) == Some(Status::Failed));
+            let report = report.or_else(|| evidence.iter().find(|it| !it.passes(name))).unwrap_or(&self.applied);
+            checks.failure_output += &format!("{name}\n{}\n", report.explain(name).trim_end());
+        }
+        waived.extend(excused);
+        contested.extend(deleted);
+        checks.fixed.extend(self.fixed()?);
+        checks.regressions.extend(regressions);
+        checks.contested.extend(contested);
+        checks.waived.extend(waived);
+        checks.flaky.extend(flaky);
+        checks.suites.push(self.counts());
+        Ok(())
+    }
+
+    /// Whether a test is missing from a run that went well, because the patch renames or removes it.
+    fn was_only_removed(&self, name: &str, report: &Report, has_own_tests: bool) -> bool {
+        let went_well = report.exit == self.base.exit
+            && report.named(Status::Failed).all(|failed| self.base.outcome(failed) == Some(Status::Failed));
+        // Examples in documentation and cases made from the product's own tables change with the code.
+        let is_in_the_code = || self.patch.code.changes.iter().any(|change| name.contains(&change.path));
+        let changes_tests = has_own_tests && self.patch.applied.identity != self.patch.code.identity;
+        match report.outcome(name) {
+            _ if name == COMMAND => false,
+            None | Some(Status::Skipped) if changes_tests && self.patched.passes(name) => {
+                went_well || report.exit == Some(0)
+            }
+            None => went_well && (passed(report) >= passed(&self.base) || is_in_the_code()),
+            Some(_) => false,
+        }
     }
 
     /// What fails on the base and passes with the patch, twice over, so that a flaky test is not taken for a fix.
-    pub fn fixed(&self) -> Result<Vec<String>> {
+    fn fixed(&self) -> Result<Vec<String>> {
         let tests = self.base.named(Status::Failed).filter(|name| self.patched.passes(name));
         let mut fixed: Vec<String> = tests.map(String::from).collect();
         if fixed.is_empty() && !self.base.passes(COMMAND) && self.patched.passes(COMMAND) {
             fixed.push(COMMAND.into());
         }
         if !fixed.is_empty() {
-            let job = Job { round: 1, ..self.job_for(&fixed) };
-            let base = self.executor.test(&Code::default(), &job, self.executor.limits())?;
-            let patched = self.executor.test(self.code, &job, self.limits)?;
+            let job = self.job_for(&fixed).in_round(1);
+            let (base, patched) = (self.run_base(&job)?, self.run(&self.patch.code, &job, self.limits)?);
             fixed.retain(|name| patched.passes(name) && !base.passes(name));
         }
         Ok(fixed)
-    }
-
-    /// `own_tests` are the patch's changes to tests.
-    pub fn checks(&self, own_tests: &[Change], plan: &TestPlan) -> Result<Checks> {
-        let lost = self.base.lost_in(&self.patched);
-        let job = self.job_for(&lost);
-        let (steady, flaky) = self.set_aside_flaky(lost, &job)?;
-        let (waived, rest): (_, Vec<_>) = steady.into_iter().partition(|name| plan.waives(name));
-        let (upheld, unjudged) = rest.into_iter().partition(|name| plan.judged.contains(name));
-        let (contested, regressions) = self.set_aside_contested(unjudged, Job { tests: own_tests, ..job })?;
-        let regressions = [upheld, regressions].concat();
-
-        let quote = |name: &String| format!("{name}\n{}\n", self.patched.explain(name).trim_end());
-        let by_status_alone = self.job.suite.runner().is_none() && self.base.tests.is_empty();
-        let any_pass = |report: &Report| {
-            report.named(Status::Passed).next().is_some() || by_status_alone && report.passes(COMMAND)
-        };
-        Ok(Checks {
-            accepted: None,
-            ran: any_pass(&self.base) || any_pass(&self.patched) || !regressions.is_empty(),
-            failure_output: regressions.iter().take(FAILURES_QUOTED).map(quote).collect(),
-            fixed: self.fixed()?,
-            regressions,
-            contested,
-            waived,
-            flaky,
-            ..Checks::default()
-        })
     }
 
     /// The job narrowed to the files of these tests, where that is possible and worth it.
@@ -107,59 +204,94 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// A test is flaky if it ever passes on the patch or ever fails on the base.
-    fn set_aside_flaky(&self, mut steady: Vec<String>, job: &Job) -> Result<(Vec<String>, Vec<String>)> {
+    /// Takes out the tests that are seen to vary on the base. To vary with the patch alone is a regression.
+    fn extract_flaky(&self, lost: &mut Vec<String>) -> Result<Vec<String>> {
+        if lost.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A test that needs others before it fails in a narrowed run, which is no proof that it varies.
+        let narrowed = self.job_for(lost);
+        let alone = self.run_base(&narrowed.in_round(1))?;
+        let job = if lost.iter().all(|name| alone.passes(name)) { narrowed } else { self.job.clone() };
         let mut flaky = Vec::new();
-        // A busy machine can look like a hang, so there is more time now; a real hang is not waited out a third time.
-        let limits = Limits { command: self.limits.command.mul_f64(1.5), test: self.limits.test * 2, ..self.limits };
-        let hung =
-            self.patched.exit.is_none() || self.patched.seconds > self.base.seconds + self.limits.test.as_secs_f64();
-        for round in 1..=if hung { 1 } else { RERUNS } {
-            let job = Job { round, ..job.clone() };
-            if !steady.is_empty() {
-                let patched = self.executor.test(self.code, &job, limits)?;
-                flaky.extend(steady.extract_if(.., |name| patched.passes(name)));
+        let mut look = |lost: &mut Vec<String>, mut rounds: std::ops::RangeInclusive<usize>| {
+            while let Some(round) = rounds.next().filter(|_| !lost.is_empty()) {
+                let base = self.run_base(&job.in_round(round))?;
+                flaky.extend(lost.extract_if(.., |name| base.outcome(name).is_some_and(|it| it != Status::Passed)));
             }
-            if !steady.is_empty() {
-                let base = self.executor.test(&Code::default(), &job, limits)?;
-                flaky.extend(steady.extract_if(.., |name| !base.passes(name)));
+            Result::<()>::Ok(())
+        };
+        let [few, many] = BASE_RERUNS.map(|rounds| if alone.seconds > QUICK_SECONDS { rounds / 2 } else { rounds });
+        look(lost, 1..=few)?;
+        // A hang is not waited out once more.
+        if !lost.is_empty() && self.patched.exit.is_some() && hung(&self.patched) == 0 {
+            let again = self.run(&self.patch.applied, &job.in_round(1), self.limits)?;
+            if lost.iter().any(|name| {
+                again.passes(name) != self.applied.passes(name) || again.passes(name) && self.patched.passes(name)
+            }) {
+                look(lost, few + 1..=many)?;
             }
         }
-        Ok((steady, flaky))
+        Ok(flaky)
     }
 
-    /// A failure is contested if the patch's own version of the test passes patched and fails on the base: its author
-    /// changed the behaviour on purpose. A test that was merely weakened passes on both.
-    fn set_aside_contested(&self, mut failures: Vec<String>, job: Job) -> Result<(Vec<String>, Vec<String>)> {
-        if failures.is_empty() || job.tests.is_empty() {
-            return Ok((Vec::new(), failures));
+    /// Takes out the failures whose test the patch rewrites so that it passes patched and fails on the base: there its
+    /// author changed the behaviour on purpose. A test that was merely weakened passes on both, and stays.
+    fn extract_rewritten(&self, failures: &mut Vec<String>) -> Result<Vec<String>> {
+        let is_rewritten = |name: &String| self.applied.passes(name) && !self.patched.passes(name);
+        let tests = self.executor.setup.splitter.tests(&self.patch.applied.changes);
+        if tests.is_empty() || !failures.iter().any(is_rewritten) {
+            return Ok(Vec::new());
         }
-        let patched = self.executor.test(self.code, &job, self.limits)?;
-        if !failures.iter().any(|name| patched.passes(name)) {
-            return Ok((Vec::new(), failures));
-        }
-        let base = self.executor.test(&Code::default(), &job, self.limits)?;
+        let base = self.run_base(&Job { tests: &tests, ..self.job_for(failures) })?;
         let fails_on_base = |name: &str| match base.outcome(name) {
             Some(Status::Passed) => false,
             Some(Status::Skipped) => name == COMMAND,
             Some(Status::Failed) | None => true,
         };
-        let contested = failures.extract_if(.., |name| patched.passes(name) && fails_on_base(name)).collect();
-        Ok((contested, failures))
+        Ok(failures.extract_if(.., |name| is_rewritten(name) && fails_on_base(name)).collect())
+    }
+
+    fn counts(&self) -> SuiteCounts {
+        let (base, counts) = (&self.base, counts(self.job.suite, &self.base));
+        let ran = base
+            .named(Status::Passed)
+            .filter(|name| self.patched.outcome(name).is_some_and(|it| it != Status::Skipped));
+        let ran_on_patch = if base.tests.is_empty() { counts.passed_on_base } else { ran.count() };
+        let reasons = [
+            self.narrowed_because.clone(),
+            base.exit.is_none().then(|| {
+                "the suite runs out of time on the base, and its later tests never start. Raise --test-timeout".into()
+            }),
+            (hung(base) > 0).then(|| {
+                format!("{} on the base would hang or be very slow. Raise --test-timeout", count(hung(base), "test"))
+            }),
+            (ran_on_patch < counts.passed_on_base)
+                .then(|| "with the patch, some are skipped, renamed or never reached".into()),
+        ];
+        SuiteCounts {
+            ran_on_patch,
+            not_run_because: reasons.into_iter().flatten().reduce(|a, b| format!("{a}; {b}")),
+            ..counts
+        }
     }
 }
 
-fn caveat(base: &Report) -> Option<&'static str> {
-    let any_pass = base.named(Status::Passed).next().is_some();
-    Some(match base.exit {
-        None if any_pass => "ran out of time, so only the tests that passed before then count. Raise --test-timeout",
-        None => "ran out of time, so no patch is tested. Raise --test-timeout, or give a quicker --test",
-        Some(0) if base.tests.is_empty() => "reports no single tests, so only its exit status counts",
-        Some(_) if base.tests.is_empty() => "fails and reports no single tests, so it can show a fix but no regression",
-        Some(_) if !any_pass => "has no passing test, so it can show a fix but no regression",
-        Some(_) if base.tests.values().any(|test| test.message.contains("no result after")) => {
-            "has tests that hang or are very slow; they are set aside. Raise --test-timeout to include them"
-        }
-        Some(_) => return None,
-    })
+/// How a suite does on the base.
+pub fn counts(suite: &Suite, base: &Report) -> SuiteCounts {
+    let by_status = base.tests.is_empty() && suite.runner().is_none();
+    SuiteCounts {
+        command: suite.command.clone(),
+        passed_on_base: passed(base) + usize::from(by_status && base.passes(COMMAND)),
+        failed_on_base: base.named(Status::Failed).count() + usize::from(by_status && !base.passes(COMMAND)),
+        ..SuiteCounts::default()
+    }
+}
+
+fn passed(report: &Report) -> usize {
+    report.named(Status::Passed).count()
+}
+
+fn hung(report: &Report) -> usize {
+    report.tests.values().filter(|test| test.message.contains(HUNG)).count()
 }

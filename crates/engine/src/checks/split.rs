@@ -3,31 +3,32 @@
 //! Most files are one or the other. Some hold both: Rust sources with inline tests, and project files in which one
 //! section configures the tests while a right fix may have to change another.
 
-use offshoot_syntax::paths::{file_name, is_test_configuration, join};
-use offshoot_syntax::shell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use offshoot_sandbox::{Blob, Change};
+use offshoot_syntax::paths::{file_name, join};
+use offshoot_syntax::shell;
+use offshoot_testrun::{MAKEFILES, Project};
 use serde_json::Value;
-
-use offshoot_testrun::MAKEFILES;
 
 const TEST_SECTIONS: &[&str] = &["[tool.pytest", "[tool:pytest]", "[pytest]", "[testenv"];
 const CHECK_WORDS: &[&str] =
     &["test", "tests", "runtests", "check", "checks", "accept", "acceptance", "verify", "repro", "reproduce", "ci"];
 
 /// Knows which files judge a patch, beyond those that convention marks as tests.
-#[derive(Debug, Default)]
 pub struct Splitter {
+    project: Arc<Project>,
     /// Scripts that the user's commands run, and whose names say that they are checks rather than the product.
     scripts: BTreeSet<String>,
     make_targets: BTreeSet<String>,
 }
 
 impl Splitter {
-    pub fn new<'a>(commands: impl IntoIterator<Item = &'a str>, root: &str) -> Self {
-        let mut splitter = Self::default();
+    pub fn new<'a>(commands: impl IntoIterator<Item = &'a str>, project: Arc<Project>) -> Self {
+        let root = project.root.clone();
+        let mut splitter = Self { project, scripts: BTreeSet::new(), make_targets: BTreeSet::new() };
         for shell::Command { directory, words } in commands.into_iter().flat_map(shell::commands) {
             let mut words = words.into_iter().map(|word| word.text).filter(|word| !shell::is_assignment(word));
             let Some(program) = words.next() else { continue };
@@ -50,8 +51,12 @@ impl Splitter {
         splitter
     }
 
-    pub fn is_test(&self, path: &str) -> bool {
-        offshoot_syntax::is_test_path(path) || is_test_configuration(path) || self.scripts.contains(path)
+    pub fn is_test(&self, change: &Change) -> bool {
+        self.is_test_file(&change.path, change.after.as_ref().map_or(&[], |blob| &blob.bytes))
+    }
+
+    pub fn is_test_file(&self, path: &str, new_text: &[u8]) -> bool {
+        self.scripts.contains(path) || self.project.is_test(path, new_text)
     }
 
     /// The patch with the base's tests and test configuration put back.
@@ -60,7 +65,7 @@ impl Splitter {
             after: change.after.as_ref().map(|after| self.graft(&change.path, after, change.before.as_ref())),
             ..change.clone()
         };
-        let code = changes.iter().filter(|change| !self.is_test(&change.path)).map(restore);
+        let code = changes.iter().filter(|change| !self.is_test(change)).map(restore);
         code.filter(|change| change.after != change.before).collect()
     }
 
@@ -68,7 +73,7 @@ impl Splitter {
     pub fn tests(&self, changes: &[Change]) -> Vec<Change> {
         let touches_tests = |change: &&Change| {
             let differs = |after: &Blob| self.graft(&change.path, after, change.before.as_ref()) != *after;
-            self.is_test(&change.path) || change.after.as_ref().is_some_and(differs)
+            self.is_test(change) || change.after.as_ref().is_some_and(differs)
         };
         changes.iter().filter(touches_tests).cloned().collect()
     }
@@ -79,7 +84,7 @@ impl Splitter {
         for test in tests {
             let host = tree.get(test.path.as_str()).map_or(&test.before, |change| &change.after);
             let after = match host {
-                _ if self.is_test(&test.path) => test.after.clone(),
+                _ if self.is_test(test) => test.after.clone(),
                 Some(host) => Some(self.graft(&test.path, host, test.after.as_ref())),
                 None => continue,
             };
@@ -178,8 +183,13 @@ pub(super) mod tests {
         Change { path: path.into(), before: blob(before), after: blob(after) }
     }
 
+    fn splitter(commands: &[&str]) -> Splitter {
+        let project = Project::open("/repo".as_ref(), tempfile::tempdir().unwrap().path(), true);
+        Splitter::new(commands.iter().copied(), Arc::new(project))
+    }
+
     fn restored(path: &str, before: &str, after: &str) -> String {
-        let code = Splitter::new(["make check"], "/repo").code(&[change(path, before, after)]);
+        let code = splitter(&["make check"]).code(&[change(path, before, after)]);
         text_of(code[0].after.as_ref()).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
@@ -204,14 +214,15 @@ pub(super) mod tests {
 
     #[test]
     fn a_checking_script_is_a_test_but_the_product_that_a_command_runs_is_not() {
-        let splitter = Splitter::new(["cd a && X=1 bash -e ./check.sh", "python3 app.py && grep x verify.c"], "/repo");
-        assert!(splitter.is_test("a/check.sh") && splitter.is_test("pytest.ini"));
-        assert!(!splitter.is_test("app.py") && !splitter.is_test("verify.c"));
+        let splitter = splitter(&["cd a && X=1 bash -e ./check.sh", "python3 app.py && grep x verify.c"]);
+        let is_test = |path| splitter.is_test(&change(path, "", "x"));
+        assert!(is_test("a/check.sh") && is_test("pytest.ini"));
+        assert!(!is_test("app.py") && !is_test("verify.c"));
     }
 
     #[test]
     fn one_authors_inline_tests_run_on_anothers_code() {
-        let splitter = Splitter::default();
+        let splitter = splitter(&[]);
         let code = splitter.code(&[change("a.rs", "fn f() {1}", "fn f() {2}")]);
         let tests = splitter.tests(&[change("a.rs", "fn f() {1}", "fn f() {3} #[test] fn t() {}")]);
         assert_eq!(text_of(splitter.combine(&code, &tests)[0].after.as_ref()), "fn f() {2}\n#[test] fn t() {}\n");

@@ -1,5 +1,6 @@
 //! The usual coder: our own agent, with a shell, an editor and the code graph.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use offshoot_history::{Event, OpeningPrompt, text};
@@ -34,6 +35,9 @@ fn write_opening_prompt(&Assignment { services, test_command, .. }: &Assignment)
         "more_uncommitted": services.workspace.uncommitted().skip(MOST_UNCOMMITTED).count(),
         "test_command": test_command,
         "accept": settings.accept,
+        "check": settings.check,
+        "service": settings.service,
+        "directory": settings.directory,
         "agents_md": agents_md(services),
         "issue": settings.issue,
     });
@@ -46,11 +50,19 @@ fn write_opening_prompt(&Assignment { services, test_command, .. }: &Assignment)
     Ok(opening)
 }
 
-fn agents_md(services: &Services) -> Option<String> {
-    let names = ["AGENTS.md", "agents.md", "Agents.md"].into_iter();
-    // A file that cannot be read, such as a link out of the repository, is no reason to refuse the issue.
-    let read = |name| services.workspace.read_base(name).ok().flatten();
-    let bytes = names.filter(|_| services.settings.read_agents_md).find_map(read)?;
-    let instructions = text::decode(&bytes).replace("\r\n", "\n");
-    Some(text::clip(instructions.trim(), LONGEST_AGENTS_MD).into_owned())
+/// The instructions at the root, and in each directory down to the package that the user ran from.
+fn agents_md(Services { settings, workspace, .. }: &Services) -> Option<String> {
+    let mut directories: Vec<_> = Path::new(&settings.directory).ancestors().collect();
+    directories.reverse();
+    let read = |directory: &Path| {
+        // A file that cannot be read, such as a link out of the repository, is no reason to refuse the issue.
+        let read = |name| workspace.read_base(directory.join(name).to_str()?).ok().flatten();
+        let bytes = ["AGENTS.md", "agents.md", "Agents.md"].into_iter().find_map(read)?;
+        Some(text::clip(text::decode(&bytes).replace("\r\n", "\n").trim(), LONGEST_AGENTS_MD).into_owned())
+    };
+    directories
+        .into_iter()
+        .filter(|_| settings.read_agents_md)
+        .filter_map(read)
+        .reduce(|outer, inner| outer + "\n\n" + &inner)
 }

@@ -117,6 +117,11 @@ impl Run {
         })
     }
 
+    /// Runs the base's tests in the sandbox, and says how each suite did. It fails as [`Run::solve`] would at its start.
+    pub fn try_tests(&self) -> Result<Vec<offshoot_history::SuiteCounts>> {
+        self.checker.count_base()
+    }
+
     /// The tree so far. The run waits until it is let go.
     pub fn tree(&self) -> MappedMutexGuard<'_, Tree> {
         self.services.journal.tree()

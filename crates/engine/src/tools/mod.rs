@@ -13,7 +13,7 @@ use offshoot_history::Role;
 use offshoot_model::ToolSpec;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
-pub(crate) use toolbox::Toolbox;
+pub(crate) use toolbox::{Toolbox, start_service};
 
 use crate::error::Error;
 use crate::error::Result;

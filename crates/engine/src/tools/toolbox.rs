@@ -44,6 +44,8 @@ impl<'r> Toolbox<'r> {
         };
         if *checkpoint != Checkpoint::default() {
             toolbox.read_changes()?;
+        } else {
+            start_service(services, &mut toolbox.sandbox)?;
         }
         Ok(toolbox)
     }
@@ -163,6 +165,13 @@ impl<'r> Toolbox<'r> {
         }
         absolute
     }
+}
+
+/// Starts `--service` in a fork of the base. A fork of a later checkpoint starts it again by itself.
+pub fn start_service(services: &Services, sandbox: &mut Sandbox) -> Result<()> {
+    let Some(command) = &services.settings.service else { return Ok(()) };
+    let started = offshoot_testrun::start_service(sandbox, command)?;
+    started.or_else(|said| services.journal.notice(format!("--service failed in a sandbox: {said}")))
 }
 
 fn result_of(call: &ToolCall, content: String, is_error: bool) -> ToolResult {

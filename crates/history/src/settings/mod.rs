@@ -57,6 +57,14 @@ pub struct Settings {
     pub test_timeout_seconds: u64,
     /// A command that must succeed once the issue is resolved.
     pub accept: Option<String>,
+    /// Runs before every run of the tests, in place of any build that would be detected.
+    pub build: Option<String>,
+    /// Is started in each sandbox, before its commands and tests.
+    pub service: Option<String>,
+    /// A formatter or linter that the patch must satisfy.
+    pub check: Option<String>,
+    /// The package that the user ran from, relative to the root. It is empty for the root itself.
+    pub directory: String,
     /// How commands are isolated.
     pub sandbox: offshoot_sandbox::Options,
     /// For a command whose caller names no limit.
@@ -92,6 +100,10 @@ impl Default for Settings {
             tests: Tests::Detect,
             test_timeout_seconds: 600,
             accept: None,
+            build: None,
+            service: None,
+            check: None,
+            directory: String::new(),
             sandbox: offshoot_sandbox::Options::default(),
             command_timeout_seconds: 120,
             read_agents_md: true,
@@ -135,7 +147,11 @@ impl Settings {
         if self.accept.as_ref().is_some_and(|command| command.trim().is_empty()) {
             return Err("--accept is empty, so every patch would pass it. Give a command, or leave it out.".into());
         }
-        Ok(())
+        let commands = [("--build", &self.build), ("--service", &self.service), ("--check", &self.check)];
+        match commands.iter().find(|(_, command)| command.as_ref().is_some_and(|it| it.trim().is_empty())) {
+            Some((flag, _)) => Err(format!("{flag} is empty. Give a command, or leave it out.")),
+            None => Ok(()),
+        }
     }
 }
 

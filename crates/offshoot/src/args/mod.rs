@@ -127,12 +127,21 @@ pub struct CheckArgs {
     /// Do not run the existing tests
     #[arg(long)]
     pub no_test: bool,
-    /// Seconds for one run of the tests or of --accept; a suite that takes a tenth of it is narrowed [default: 600]
+    /// Seconds for one run of the tests or of a command; a suite that takes longer is narrowed [default: 600]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub test_timeout: Option<u64>,
     /// A command that must succeed once the issue is resolved
     #[arg(long, value_name = "CMD")]
     pub accept: Option<String>,
+    /// A formatter or linter that the patch must satisfy
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Run this before every run of the tests [default: detected]
+    #[arg(long, value_name = "CMD")]
+    pub build: Option<String>,
+    /// Start this in each sandbox, such as a database that the tests need
+    #[arg(long, value_name = "CMD")]
+    pub service: Option<String>,
     /// Repeat a run's random choices [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -146,7 +155,11 @@ impl CheckArgs {
         self.selector.inspect(|&name| settings.selector = name.into());
         settings.seed = self.seed.unwrap_or(settings.seed);
         settings.accept = self.accept.clone().or(settings.accept.take());
-        let own_commands = self.test.iter().chain(&self.accept).filter(|command| !self.untrusted.contains(command));
+        settings.check = self.check.clone().or(settings.check.take());
+        settings.build = self.build.clone().or(settings.build.take());
+        settings.service = self.service.clone().or(settings.service.take());
+        let commands = [&self.test, &self.accept, &self.check, &self.build, &self.service].into_iter().flatten();
+        let own_commands = commands.filter(|command| !self.untrusted.contains(command));
         settings.sandbox.commands.extend(own_commands.cloned());
         settings.test_timeout_seconds = self.test_timeout.unwrap_or(settings.test_timeout_seconds);
         match &self.test {
@@ -199,6 +212,25 @@ pub fn repository(directory: &Path) -> Result<PathBuf> {
         offshoot_sandbox::repair_checkout(directory, home::store()?.home())?.inspect(|notice| terminal::note(notice));
         Ok(offshoot_sandbox::repository_root(directory)?)
     })
+}
+
+/// Makes the package that holds `directory` the project, so that the user's commands run there as they were typed.
+pub fn enter_package(settings: &mut Settings, directory: &Path) {
+    let directory = directory.canonicalize().unwrap_or_default();
+    let has_manifest = |inside: &&Path| {
+        let mut files = std::fs::read_dir(settings.repository.join(inside)).into_iter().flatten().flatten();
+        files.any(|file| offshoot_testrun::is_manifest(&file.file_name().to_string_lossy()))
+    };
+    let package = directory.strip_prefix(&settings.repository).ok().and_then(|it| it.ancestors().find(has_manifest));
+    settings.directory = package.and_then(Path::to_str).unwrap_or_default().to_owned();
+    let test = if let Tests::Command(command) = &mut settings.tests { Some(command) } else { None };
+    let others = [&mut settings.accept, &mut settings.check, &mut settings.build, &mut settings.service];
+    // Those of the repository's own file are written for its root.
+    let is_the_users =
+        |command: &&mut String| settings.sandbox.commands.contains(command) && !command.trim().is_empty();
+    for command in others.into_iter().flatten().chain(test).filter(is_the_users) {
+        *command = offshoot_testrun::Project::in_directory(&settings.directory, command);
+    }
 }
 
 /// Reads a name of `T`, and lists the names in help and completions.

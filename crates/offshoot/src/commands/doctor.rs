@@ -10,7 +10,7 @@ use clap::Args;
 use indicatif::HumanBytes;
 use offshoot_engine::Run;
 use offshoot_history::store::Store;
-use offshoot_history::{Role, Settings, Tests, text};
+use offshoot_history::{Role, Settings, SuiteCounts, Tests, text};
 use offshoot_model::{ModelSpec, Probe};
 use offshoot_sandbox::{self as sandbox, Options};
 
@@ -25,7 +25,8 @@ const ENGINE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Check that this machine and repository are ready
 ///
-/// Makes a write, a checkpoint and a fork in a real sandbox. Calls no model without --call. Exits with 2 if a check fails.
+/// Makes a write, a checkpoint and a fork in a real sandbox, and runs the tests there.
+/// Calls no model without --call. Exits with 2 if a check fails.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -88,7 +89,8 @@ impl Doctor {
         match repository {
             Ok(root) => {
                 show("repository", Finding::Fine(root.display().to_string()))?;
-                show("tests", tests(&settings))?;
+                args::enter_package(&mut settings, directory);
+                tests(&store, settings).into_iter().try_for_each(|finding| show("tests", finding))?;
             }
             Err(error) => show("repository", Finding::Note(error.to_string()))?,
         }
@@ -159,13 +161,32 @@ fn call(spec: &ModelSpec) -> Finding {
     }
 }
 
-fn tests(settings: &Settings) -> Finding {
-    match &settings.tests {
-        Tests::Command(command) => Finding::Fine(format!("{command} (configured)")),
-        Tests::Off => Finding::Note("switched off, so patches will be unverified".into()),
-        Tests::Detect => match offshoot_engine::checks::detect_test_command(settings) {
-            Some(command) => Finding::Fine(format!("{command} (detected)")),
-            None => Finding::Note("none found, so patches will be unverified. Name a command with --test".into()),
-        },
+/// Runs the base's tests as a run would, and leaves no run behind.
+fn tests(store: &Store, settings: Settings) -> Vec<Finding> {
+    let origin = match settings.tests {
+        Tests::Command(_) => "configured",
+        Tests::Detect => "detected",
+        Tests::Off => return vec![Finding::Note("switched off, so patches will be unverified".into())],
+    };
+    let settings = Settings { coders: Vec::new(), role_models: Default::default(), only_chooses: true, ..settings };
+    let try_tests = || -> Result<_> {
+        let run = Run::create(store, settings, Box::new(|_, _, _| {}))?;
+        let (stored, suites, notices) = (run.stored.clone(), run.try_tests(), run.tree().notices.clone());
+        drop(run);
+        stored.delete()?;
+        sandbox::remove_unused(store.home())?;
+        Ok((suites?, notices))
+    };
+    let describe =
+        |SuiteCounts { command, passed_on_base: passed, failed_on_base: failed, not_run_because, .. }| {
+            let because = not_run_because.as_ref().map(|because| format!("; {because}")).unwrap_or_default();
+            let words = format!("{command} ({origin}): {passed} passed and {failed} failed in the sandbox{because}");
+            if passed > failed && because.is_empty() { Finding::Fine(words) } else { Finding::Note(words) }
+        };
+    match try_tests() {
+        Ok((suites, notices)) => {
+            suites.into_iter().map(describe).chain(notices.into_iter().map(Finding::Note)).collect()
+        }
+        Err(error) => vec![Finding::Fault(error.to_string())],
     }
 }

@@ -32,6 +32,7 @@ impl Solve {
         let issue = self.issue.read()?;
         let mut settings = self.run.settings(&repository)?;
         settings.issue = issue;
+        args::enter_package(&mut settings, directory);
         lifecycle::finish(lifecycle::create(settings, &self.output)?, &self.output)
     }
 }

@@ -130,7 +130,9 @@ impl Scope {
             Scope::Repository | Scope::Choosing => true,
             Scope::Connections => ["provider-url", "model-price", "mcp"].contains(&key.name()),
             // Commands are written for the user's own projects, and an MCP server could find a benchmark's answers.
-            Scope::OtherProjects => !["test", "accept", "setup", "mcp"].contains(&key.name()),
+            Scope::OtherProjects => {
+                !["test", "accept", "check", "build", "service", "setup", "mcp"].contains(&key.name())
+            }
         }
     }
 }

@@ -8,7 +8,8 @@ use super::{Origin, Setting};
 use crate::ui::terminal;
 
 /// The commands among these run in the sandbox, like the repository's own tests.
-const FREE: [&str; 6] = ["test", "no-test", "accept", "test-timeout", "command-timeout", "seed"];
+const FREE: [&str; 9] =
+    ["test", "no-test", "accept", "check", "build", "service", "test-timeout", "command-timeout", "seed"];
 const ONLY_DOWNWARDS: [&str; 4] = ["attempts", "jobs", "max-steps", "budget"];
 const SELECTOR: &str = "selector";
 
@@ -35,7 +36,7 @@ pub fn refusal_of_value(setting: &Setting, users: &[Setting]) -> Option<&'static
 }
 
 pub fn is_the_projects_command(setting: &Setting) -> bool {
-    setting.is_the_projects() && ["test", "accept"].contains(&setting.key.name())
+    setting.is_the_projects() && ["test", "accept", "check", "build", "service"].contains(&setting.key.name())
 }
 
 pub fn keep_commands_off_the_host(settings: &mut Vec<Setting>) {

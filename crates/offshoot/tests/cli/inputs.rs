@@ -49,6 +49,9 @@ open(sys.argv[2] + "/my report.XML", "w", encoding=sys.argv[1]).write(xml)"#;
 #[test]
 fn output_with_no_result_for_each_test_is_judged_by_its_status_and_the_user_is_told() {
     let repo = Repo::buggy();
-    let outcome = select(&repo, &[patch(&repo, FIX)], &["--test", "echo '..F. 4 tests'", "--json"]).success();
-    assert_eq!(outcome.says("only its exit status counts").json()["verified"], "regressions");
+    for (command, verified) in [("python3 -c 'import stats; stats.mean([1])'", "regressions"), ("true", "none")] {
+        let command = format!("echo '..F. 4 tests'; {command}");
+        let outcome = select(&repo, &[patch(&repo, FIX)], &["--test", &command, "--json"]).success();
+        assert_eq!(outcome.says("only its exit status counts").json()["verified"], verified);
+    }
 }

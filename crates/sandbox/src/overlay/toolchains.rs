@@ -14,7 +14,8 @@ const IN_HOME: &str = ".cargo .rustup .pyenv .virtualenvs .conda/envs .conda/pkg
     .rbenv .rvm .gem .nuget/packages .dotnet .ghcup .stack .opam .asdf .local/lib .local/pipx .local/share/uv \
     .local/share/pipx .local/share/virtualenvs .local/share/hatch .local/share/pnpm .local/share/fnm .local/share/mise \
     .local/share/gem .cache/pip .cache/uv .cache/pypoetry .cache/go-build .cache/yarn .cache/node .cache/coursier \
-    .cache/ms-playwright .config/go/env .tool-versions .config/mise/config.toml";
+    .cache/ms-playwright .config/go/env .tool-versions .config/mise/config.toml .local/state/mise .cache/mise \
+    .local/share/pypoetry .config/pypoetry/config.toml .cache/composer/files .conda/environments.txt";
 
 /// The directory above `bin` is shown whole if it holds one of these: Python, conda, Java, Go, Maven.
 const INSTALLATION_MARKERS: &[&str] = &["pyvenv.cfg", "conda-meta", "lib/modules", "jre", "pkg/tool", "bin/m2.conf"];

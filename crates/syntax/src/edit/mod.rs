@@ -1,5 +1,6 @@
 //! What an edit does to a file's syntax tree.
 
+mod data;
 mod digest;
 pub mod identity;
 mod reparse;
@@ -89,7 +90,9 @@ impl<'a> Original<'a> {
         let Some(after) = after else { return self.changed("deleted", &[]) };
         let Some((before, digest)) = self.parsed.as_ref().and_then(|parsed| Some((parsed, parsed.edited(after)?)))
         else {
-            return self.changed("bytes", after);
+            let was_sound = || self.bytes.is_none_or(|before| data::parses(self.path, before) == Some(true));
+            let breaks_syntax = data::parses(self.path, after) == Some(false) && was_sound();
+            return EditEffect { breaks_syntax, ..self.changed("bytes", after) };
         };
         if digest.errors > before.digest.errors {
             // Where macros already defeat the grammar, one more error says nothing about the edit.

@@ -31,6 +31,8 @@ pub fn read(text: &str, results: &mut Results) {
                     case.message.extend([attribute(&tag, "message").as_str(), "\n"]);
                     in_failure = true;
                 }
+                // CTest puts what a failed test printed here.
+                "system-out" => in_failure = case.outcome == Status::Failed,
                 "skipped" if case.outcome == Status::Passed => case.outcome = Status::Skipped,
                 _ => {}
             },

@@ -5,7 +5,7 @@ from typing import Any, Iterator
 
 import pytest
 
-from offshoot_report import Session
+from offshoot_report import Session, printable
 
 
 class Reporter:
@@ -37,6 +37,9 @@ class Reporter:
         self.session.start(nodeid, os.path.join(self.root, nodeid.split("::")[0]))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if hasattr(report, "context") and not report.skipped:
+            name = printable("%s %s" % (report.context.msg or "", dict(report.context.kwargs))).strip()
+            self.session.subtest(report.nodeid, name, report.longrepr if report.failed else None)
         # A skipped subtest, which carries a context, does not skip its test.
         if report.failed or (report.skipped and not hasattr(report, "context")):
             self.session.mark(report.nodeid, report.outcome, report.longrepr)

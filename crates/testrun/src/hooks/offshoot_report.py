@@ -28,6 +28,10 @@ def unlist(variable: str, separator: str, entry: str) -> None:
         os.environ[variable] = others
 
 
+def printable(message: object) -> str:
+    return str(message)[-MESSAGE_LIMIT:].encode("utf-8", "replace").decode()
+
+
 class Session:
     """The outermost test run of this process. Runs that its tests start are not reported."""
 
@@ -43,7 +47,9 @@ class Session:
         self.root = os.path.realpath(request["root"])
         self.files = [os.path.join(self.root, path) for path in request["files"]]
         self.names, self.limit, self.trial = (set(request["names"]), request["test_seconds"], request["trial_seconds"])
-        self.pid, self.first_start = getpid(), 0.0
+        self.until_failure, self.known_failures = request["until_failure"], set(request["known_failures"])
+        self.pid, self.first_start, self.failures = getpid(), 0.0, 0
+        self.subtests: "dict[str, list[dict[str, Any]]]" = {}
         self.running: "dict[str, dict[str, Any]]" = {}
         self.search_path = os.environ.get("PYTHONPATH", "")
         # The programs that tests start must not load these hooks.
@@ -79,16 +85,28 @@ class Session:
     def mark(self, test: str, outcome: str, message: object = "") -> None:
         """Any failure of a part (a subtest, a teardown) fails the test."""
         line = self.running.get(test)
-        message = str(message)[-MESSAGE_LIMIT:].encode("utf-8", "replace").decode()
+        message = printable(message)
         if line is None:
             self.write(id=test, outcome=outcome, message=message)
         elif line["outcome"] != "failed":
             line.update(outcome=outcome, message=message)
 
     def finish(self, test: str) -> None:
-        line = self.running.pop(test, None)
-        if line is not None:
-            self.write(**dict(line, seconds=now() - line["seconds"]))
+        line, subtests = self.running.pop(test, None), self.subtests.pop(test, [])
+        if line is None:
+            return
+        self.write(**dict(line, seconds=now() - line["seconds"]))
+        if line["outcome"] == "failed":
+            self.failures += 1
+            for subtest in subtests:
+                self.write(file=line["file"], **subtest)
+            if self.until_failure and test not in self.known_failures:
+                raise KeyboardInterrupt
+
+    def subtest(self, test: str, name: str, failure: object) -> None:
+        """Subtests are written only if their test fails, so that one red subtest does not hide the others."""
+        outcome, message = ("passed", "") if failure is None else ("failed", printable(failure))
+        self.subtests.setdefault(test, []).append({"id": test + " \u27e9 " + name, "outcome": outcome, "message": message})
 
     def arm(self, hung: "type[BaseException]" = TestHung) -> None:
         """Turns a hang into one failure, so that the tests after it still run."""
@@ -100,7 +118,8 @@ class Session:
             raise hung("no result after %d seconds" % self.limit)
 
         self.first_start = self.first_start or now()
-        seconds = max(self.first_start + self.trial - now(), 0.001) if self.trial else self.limit
+        # A trial that meets failures goes on, to see whether most of the suite is red.
+        seconds = max(self.first_start + self.trial * (10 if self.failures else 1) - now(), 0.001) if self.trial else self.limit
         try:
             self.signal.signal(self.signal.SIGALRM, interrupt)
         except ValueError:  # Not the main thread: the limit on the whole command still holds.

@@ -6,7 +6,7 @@ import traceback
 import unittest
 from typing import Any
 
-from offshoot_report import Session, wrap
+from offshoot_report import Session, printable, wrap
 
 
 def source_of(test: object) -> "str | None":
@@ -69,6 +69,11 @@ def listen(result: object, session: Session) -> object:
         if error is not None:
             session.mark(test.id(), "failed", "".join(traceback.format_exception(*error)))
 
+    def add_subtest(test: Any, subtest: Any, error: Any) -> None:
+        fail(test, error)
+        failure = error and "".join(traceback.format_exception(*error))
+        session.subtest(test.id(), printable(subtest.id()[len(test.id()) :].strip()), failure)
+
     def skip(test: Any, _reason: str) -> None:
         if not hasattr(test, "test_case"):  # A skipped subtest does not skip its test.
             session.mark(test.id(), "skipped")
@@ -77,7 +82,7 @@ def listen(result: object, session: Session) -> object:
     wrap(result, "stopTest", stop)
     wrap(result, "addError", fail)
     wrap(result, "addFailure", fail)
-    wrap(result, "addSubTest", lambda test, _subtest, error: fail(test, error))
+    wrap(result, "addSubTest", add_subtest)
     wrap(result, "addSkip", skip)
     wrap(result, "addExpectedFailure", skip)
     wrap(result, "addUnexpectedSuccess", lambda test: session.mark(test.id(), "failed", "unexpected success"))

@@ -25,7 +25,9 @@ pub struct Call {
 impl Call {
     /// `None` unless the line starts exactly one runner: two would write over each other's reports.
     pub(crate) fn find(line: &str, project: &Project) -> Option<Call> {
-        direct_call(line, project).or_else(|| direct_call(&write_out_package_script(line, project)?, project))
+        // A script may run further scripts.
+        let written_out = std::iter::successors(Some(line.to_owned()), |line| write_out_package_script(line, project));
+        written_out.take(8).find_map(|line| direct_call(&line, project))
     }
 
     /// Whether the runner can be pointed at this file.
@@ -38,7 +40,8 @@ impl Call {
     pub(crate) fn names_a_part(&self) -> bool {
         let mut targets =
             self.targets.iter().map(|&at| self.words[at].text.trim_start_matches("./").trim_end_matches('/'));
-        targets.any(|word| !["", ".", "...", "--workspace", "--all", "test", "tests"].contains(&word))
+        targets
+            .any(|word| !["", ".", "...", "--workspace", "--all", "test", "tests", "spec", "__tests__"].contains(&word))
     }
 }
 
@@ -75,7 +78,7 @@ fn runner_in(words: &[&str], start: usize, project: &Project) -> Option<(&'stati
 
 /// Programs that start the command given in their arguments, in the same environment.
 const LAUNCHERS: &str = "env exec time timeout nice xvfb-run uv poetry pipenv pdm hatch pixi conda coverage npx yarn pnpm \
-                         cross-env c8 nyc node sh bash bundle";
+                         cross-env c8 nyc node sh bash bundle php mise micromamba mamba bunx";
 
 /// Replaces `npm test` and its kin by the base's script, so that the runner in it can be seen.
 fn write_out_package_script(line: &str, project: &Project) -> Option<String> {
@@ -88,16 +91,22 @@ fn write_out_package_script(line: &str, project: &Project) -> Option<String> {
         };
         let package = project.package_json(&project.resolve(&command.directory, ""))?;
         let before = package["scripts"][format!("pre{script}")].as_str().map(|before| format!("{before} && "));
+        let after = package["scripts"][format!("post{script}")].as_str().map(|after| format!(" && {{ {after}\n}}"));
+        // In a workspace, programs may be installed in any directory above the package.
+        let depth = project.resolve(&command.directory, "").split_terminator('/').count();
+        let programs: String =
+            (0..=depth).map(|levels| format!("$PWD/{}node_modules/.bin:", "../".repeat(levels))).collect();
         let raw = |word: &Word| format!(" {}", &line[word.span.clone()]);
         let is_for_npm = |word: &&Word| ["--", "--silent", "-s"].contains(&word.text.as_str());
         // The script may end in a comment, so the bracket gets a line of its own.
         Some(format!(
-            "{}( export{} PATH=\"$PWD/node_modules/.bin:$PATH\"; {}{}{}\n){}",
+            "{}( export{} PATH=\"{programs}$PATH\"; {}{}{}{}\n){}",
             &line[..words.first()?.span.start],
             words[..start].iter().map(raw).collect::<String>(),
             before.unwrap_or_default(),
             package["scripts"][script].as_str()?,
             words[extra..].iter().filter(|word| !is_for_npm(word)).map(raw).collect::<String>(),
+            after.unwrap_or_default(),
             &line[words.last()?.span.end..],
         ))
     })

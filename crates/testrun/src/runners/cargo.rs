@@ -16,7 +16,7 @@ use crate::project::Project;
 use crate::report::{Results, Status, UNFINISHED};
 use crate::runner::{Finished, Invocation, Runner, through};
 
-struct Cargo;
+pub(super) struct Cargo;
 
 inventory::submit!(&Cargo as &dyn Runner);
 

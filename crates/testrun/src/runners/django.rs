@@ -22,7 +22,7 @@ impl Runner for Django {
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
-        let python = python::interpreter(project);
+        let python = project.python();
         if project.has("tests/runtests.py") && project.has("django/__init__.py") {
             return Some(format!("PYTHONPATH=. {python} tests/runtests.py --parallel 1"));
         }

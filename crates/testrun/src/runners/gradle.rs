@@ -40,9 +40,18 @@ impl Runner for Gradle {
         format!("--continue --no-daemon --no-build-cache cleanTest {}", invocation.if_offline("--offline"))
     }
 
+    /// `--tests` is refused after `check`, and fails a subproject in which nothing matches.
     fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
-        let patterns = invocation.each_file(|path| format!("*{}", stem_and_extension(path).0));
-        Some(patterns.into_iter().flat_map(|pattern| ["--tests".into(), pattern]).collect())
+        let classes = invocation.each_file(|path| stem_and_extension(path).0.into()).join(",");
+        Some(vec![
+            "--init-script".into(),
+            format!("{}/filter.gradle", invocation.scratch),
+            format!("-Poffshoot.tests={classes}"),
+        ])
+    }
+
+    fn hooks(&self) -> &'static [(&'static str, &'static str)] {
+        &[("filter.gradle", include_str!("../hooks/filter.gradle"))]
     }
 
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {

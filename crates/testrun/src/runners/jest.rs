@@ -25,7 +25,7 @@ impl Runner for Jest {
     fn detect(&self, project: &Project) -> Option<String> {
         let package = project.package_json("")?;
         (package["jest"].is_object() || package["devDependencies"]["jest"].is_string())
-            .then(|| "node_modules/.bin/jest".into())
+            .then(|| project.find_upwards("node_modules/.bin/jest").unwrap_or("node_modules/.bin/jest".into()))
     }
 
     fn recognise(&self, program: &str, arguments: &[&str], _: &Project) -> Option<usize> {

@@ -2,16 +2,21 @@
 //! its `mod` line.
 
 mod cargo;
+mod ctest;
 mod django;
 mod go;
 mod gradle;
 mod jest;
 mod maven;
+mod mocha;
+mod nextest;
 mod node;
+mod phpunit;
 mod pytest;
 pub mod python;
-mod rspec;
+pub mod rspec;
 mod sympy;
 #[cfg(test)]
 mod tests;
 mod unittest;
+mod vitest;

@@ -4,18 +4,11 @@ use offshoot_syntax::paths::file_name;
 
 use crate::project::Project;
 
-/// The project's virtual environment, or else the Python on `PATH`.
-pub fn interpreter(project: &Project) -> String {
-    let is_environment = |directory: &&str| project.on_host && project.has_ignored(&format!("{directory}/pyvenv.cfg"));
-    let environment = [".venv", "venv", "env", ".env"].into_iter().find(is_environment);
-    environment.map_or_else(|| "python3".into(), |directory| format!("{directory}/bin/python"))
-}
-
 /// The interpreter, set to import the checkout's code whether or not it is installed.
 pub fn command(project: &Project) -> String {
     let has_source = project.paths().any(|path| path.starts_with("src/") && path.ends_with(".py"));
     let search_path = if has_source && !project.has("src/__init__.py") { "PYTHONPATH=src " } else { "" };
-    format!("{search_path}{}", interpreter(project))
+    format!("{search_path}{}", project.python())
 }
 
 pub fn is_test_file(path: &str) -> bool {

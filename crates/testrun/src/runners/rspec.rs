@@ -22,10 +22,7 @@ impl Runner for Rspec {
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
-        project
-            .paths()
-            .any(|path| path.ends_with("_spec.rb"))
-            .then(|| if project.has_ignored("Gemfile.lock") { "bundle exec rspec" } else { "rspec" }.into())
+        project.paths().any(|path| path.ends_with("_spec.rb")).then(|| format!("{}rspec", bundler(project)))
     }
 
     fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
@@ -76,4 +73,9 @@ struct Example {
     status: String,
     #[serde(default)]
     exception: serde_json::Value,
+}
+
+/// What goes before a Ruby program's name if the project's gems are locked.
+pub fn bundler(project: &Project) -> &'static str {
+    if project.has_ignored("Gemfile.lock") { "bundle exec " } else { "" }
 }

@@ -21,7 +21,7 @@ impl Runner for Sympy {
 
     fn detect(&self, project: &Project) -> Option<String> {
         let is_sympy = project.has("bin/test") && project.has("sympy/__init__.py");
-        is_sympy.then(|| format!("{} bin/test --no-subprocess --no-colors --seed 1", python::interpreter(project)))
+        is_sympy.then(|| format!("{} bin/test --no-subprocess --no-colors --seed 1", project.python()))
     }
 
     fn precedence(&self) -> u8 {

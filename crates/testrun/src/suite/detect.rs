@@ -1,31 +1,46 @@
 //! Works out a project's test command from its files.
 
 use offshoot_syntax::Family;
+use offshoot_syntax::paths::join;
+use std::collections::BTreeMap;
 
 use crate::project::{MAKEFILES, Project};
 use crate::runner::all;
-use crate::runners::python;
+use crate::runners::{python, rspec};
 use crate::suite::Suite;
 
 impl Suite {
-    /// The suite of the language that most of the project is written in, among those that have one.
-    pub fn detect(project: &Project) -> Option<Suite> {
-        let mut sizes: std::collections::BTreeMap<Family, usize> = all().iter().map(|it| (it.family(), 0)).collect();
-        project.paths().filter_map(Family::of).for_each(|family| _ = sizes.entry(family).and_modify(|size| *size += 1));
-        let mut families: Vec<_> = sizes.into_iter().map(|(family, size)| (size, family)).collect();
-        families.sort_unstable();
-        let command = families.iter().rev().find_map(|&(_, family)| command_for(family, project));
-        let mut suite = Suite::new(&command.or_else(|| make(project))?, project);
+    /// The suite of the package in `top`, for `family` or else for the language that most of it is written in.
+    pub fn detect(project: &Project, top: &str, family: Option<Family>) -> Option<Suite> {
+        let package = project.within(top);
+        let mut sizes: BTreeMap<Family, usize> = all().iter().map(|runner| (runner.family(), 0)).collect();
+        package.paths().filter_map(Family::of).for_each(|family| *sizes.entry(family).or_default() += 1);
+        let mut families: Vec<_> =
+            sizes.into_iter().filter(|(it, _)| family.is_none_or(|family| *it == family)).collect();
+        families.sort_by_key(|(_, size)| *size);
+        let command = families.iter().rev().find_map(|&(family, _)| command_for(family, &package));
+        let command = command.or_else(|| make(&package).filter(|_| family.is_none()))?;
+        let mut suite = Suite::new(&Project::in_directory(top, &command), project);
         if suite.runner().is_some_and(|runner| runner.name() == "unittest") {
-            suite.all_files = python::test_files(project).map(|(path, _)| path.to_owned()).collect();
+            suite.all_files = python::test_files(&package).map(|(path, _)| join(top, path)).collect();
         }
         Some(suite)
     }
 }
 
 fn command_for(family: Family, project: &Project) -> Option<String> {
-    let script = (family == Family::JavaScript).then(|| package_script(project)).flatten();
-    script.or_else(|| all().into_iter().filter(|runner| runner.family() == family).find_map(|it| it.detect(project)))
+    let by_runner = || all().into_iter().filter(|it| it.family() == family).find_map(|it| it.detect(project));
+    let has_under =
+        |top: &str, ending: &str| project.paths().any(|path| path.starts_with(top) && path.ends_with(ending));
+    match family {
+        Family::JavaScript => package_script(project).or_else(by_runner),
+        Family::Ruby => by_runner().or_else(|| {
+            (project.has("Rakefile") && has_under("test/", ".rb"))
+                .then(|| format!("{}rake test", rspec::bundler(project)))
+        }),
+        Family::Perl => has_under("t/", ".t").then(|| "prove -lr".into()),
+        _ => by_runner(),
+    }
 }
 
 fn package_script(project: &Project) -> Option<String> {

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use offshoot_syntax::Family;
 use offshoot_syntax::words::pattern;
 use regex::Regex;
 
@@ -15,19 +14,19 @@ const FETCH: &str = "Run the tests once yourself so that the dependencies are do
 
 static MISSING_TOOL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?m)^.*(?:python[\d.]*: No module named|: can't open file|No rule to make target|No targets specified|Missing script|no such command|JAVA_HOME).*$",
+        r"(?m)^.*(?:python[\d.]*: No module named|: can't open file|No rule to make target|No targets specified|Missing script|no such command|JAVA_HOME|are not trusted|is not a valid shim|Failed to spawn|Command not found).*$",
     )
 });
 static NO_DOWNLOAD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?mi)^.*(?:offline mode|--offline|failed to download|could not resolve|dial tcp|UnknownHostException|missing go.sum).*$",
+        r"(?mi)^.*(?:offline mode|--offline|failed to download|could not resolve|dial tcp|UnknownHostException|network (?:was|is) disabled|Network is unreachable|failure in name resolution|Could not find a version|Bundler::GemNotFound|missing go.sum).*$",
     )
 });
 static MISSING_MODULE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"No module named '(\w+)|Cannot find (?:module|package) '([\w@][^']*)'"));
 static BROKEN_CODE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|while loading conftest",
+        r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|:\d+: (?:fatal )?error:|error TS\d|SyntaxError|Parse error|while loading conftest",
     )
 });
 static NO_TESTS: LazyLock<Regex> =
@@ -55,9 +54,7 @@ impl Suite {
         if let Some(line) = MISSING_TOOL.find(&report.output).filter(|_| report.tests.is_empty()) {
             return Some(format!("{}. {INSTALL}", line.as_str().trim()));
         }
-        if let Some(line) =
-            NO_DOWNLOAD.find(&report.output).filter(|_| self.family().is_some_and(|it| it != Family::Python))
-        {
+        if let Some(line) = NO_DOWNLOAD.find(&report.output).filter(|_| report.tests.is_empty()) {
             return Some(format!("{}. {FETCH}", line.as_str().trim()));
         }
         let misused = report.output.contains("file or directory not found");

@@ -24,6 +24,8 @@ pub struct Limits {
     pub command: Duration,
     /// For one Python test.
     pub test: Duration,
+    /// Python's runners stop at the first test that fails, other than those of [`Subset::known_failures`].
+    pub until_failure: bool,
     /// Python's runners stop this long after their first test starts.
     pub trial: Option<Duration>,
     /// The sandbox has no network.
@@ -64,7 +66,7 @@ impl Suite {
         let seconds = started.elapsed().as_secs_f64();
 
         let output_text = String::from_utf8_lossy(&output.text).into_owned();
-        let directory = self.call.as_ref().map_or("", |call| &call.top);
+        let directory = self.directory();
         let mut run =
             Finished { output: output_text, directory, project, command: &self.command, scratch: &scratch, sandbox };
         let mut results = Results::default();
@@ -98,6 +100,8 @@ impl Suite {
             "root": project.root,
             "files": files,
             "names": subset.functions,
+            "until_failure": limits.until_failure,
+            "known_failures": subset.known_failures,
             "test_seconds": limits.test.as_secs_f64(),
             "trial_seconds": limits.trial.map(|trial| trial.as_secs_f64()),
         })

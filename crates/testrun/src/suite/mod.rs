@@ -23,12 +23,14 @@ pub struct Subset {
     pub files: BTreeSet<String>,
     /// Test functions within those files. Only a saving of time: runners other than Python's run the whole file.
     pub functions: BTreeSet<String>,
+    /// Tests whose failure is no news, and so does not end a run that stops at a failure.
+    pub known_failures: BTreeSet<String>,
 }
 
 impl Subset {
     /// These test files, whole.
     pub fn of_files(files: impl IntoIterator<Item = String>) -> Self {
-        Self { files: files.into_iter().collect(), functions: BTreeSet::new() }
+        Self { files: files.into_iter().collect(), ..Self::default() }
     }
 }
 
@@ -61,6 +63,11 @@ impl Suite {
     /// The languages whose tests it runs, if the runner is known.
     pub fn family(&self) -> Option<Family> {
         self.runner().map(Runner::family)
+    }
+
+    /// Where its runner starts, relative to the repository.
+    pub fn directory(&self) -> &str {
+        self.call.as_ref().map_or("", |call| &call.top)
     }
 
     /// Whether any source file selects the tests of its package, since tests are inside the sources.

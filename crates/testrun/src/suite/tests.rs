@@ -46,7 +46,7 @@ fn each_kind_of_project_gets_its_command() {
     ];
     for (files, expected) in cases {
         let (_repository, project) = open(files);
-        assert_eq!(Suite::detect(&project).map(|suite| suite.command).as_deref(), *expected);
+        assert_eq!(Suite::detect(&project, "", None).map(|suite| suite.command).as_deref(), *expected);
     }
 }
 

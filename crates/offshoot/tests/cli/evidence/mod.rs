@@ -1,6 +1,9 @@
 //! Tests as evidence, through `offshoot select` on real repositories and sandboxes.
 
 mod cross_runs;
+mod final_run;
+mod projects;
+mod reach;
 mod regressions;
 mod runners;
 mod tester;

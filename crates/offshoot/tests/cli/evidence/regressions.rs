@@ -33,7 +33,7 @@ fn a_fix_that_must_change_a_test_beats_a_harmless_non_fix() {
     let repo = buggy_with(&[(TESTS, "", FLOORS)]);
     let chosen = select(&repo, &[&[mean(NON_FIX)], &[mean(FIX), (TESTS, "2]), 1)", "2]), 1.5)")]], &[]);
     assert_eq!(chosen.checks(1).contested, ["tests.test_stats.StatsTest.test_pair"]);
-    assert_eq!((chosen.verdict.winner, chosen.verdict.verified), (Some(1), Verified::Reproduction));
+    assert_eq!((chosen.verdict.winner, chosen.verdict.verified), (Some(1), Verified::None));
     chosen.outcome.success().says("test_pair");
 }
 
@@ -90,12 +90,13 @@ fn a_test_that_fails_every_second_run_is_set_aside() {
 }
 
 #[test]
-fn a_syntax_cluster_runs_once() {
-    let repo = repo_that_counts_runs("log.close()");
+fn patches_that_make_the_same_change_share_their_runs() {
+    let repo = repo_that_counts_runs("log.close(); __import__('time').sleep(1)");
     let patches: [&[Edit]; 3] = [&[mean(FIX)], &[mean("sum(values)/len(values)  # exact")], &[mean(OTHER_FIX)]];
     select(&repo, &patches.repeat(3), &["--sandbox", "none"]).outcome.success();
-    // The base and two clusters. The trial run stands for the base's unless a busy machine had it cut short.
-    assert!((3..=4).contains(&std::fs::read(repo.beside("runs")).unwrap().len()));
+    // The base, and two clusters each with and without tripwires. The trial stands for the base's run unless a busy
+    // machine had it cut short, and the winner's own bytes are run if another's stood for its cluster.
+    assert!((5..=7).contains(&std::fs::read(repo.beside("runs")).unwrap().len()));
 }
 
 #[test]
@@ -134,13 +135,22 @@ fn tests_that_mock_the_process_id_hang_twice_or_start_programs_are_all_reported(
     assert_eq!(names, ["test_mean_of_three", "test_mocks_the_process_id", "test_sees_no_hook"]);
 }
 
+/// Test files that take longer together than a time limit of 40 s, and have nothing to do with the bug.
+pub fn with_slow_tests(edits: &[Edit]) -> Repo {
+    let repo = buggy_with(edits);
+    for number in 0..200 {
+        let test = "import time, unittest\nclass T(unittest.TestCase):\n  def test(s): time.sleep(0.5)\n";
+        repo.write(&format!("tests/test_mail{number}.py"), test);
+    }
+    repo.commit();
+    repo
+}
+
 #[test]
-fn a_large_suite_is_narrowed_to_the_tests_near_the_change() {
-    let padding = "# An unrelated test.\n".repeat(110_000);
-    let slow = format!("import time, unittest\nclass T(unittest.TestCase):\n  def test(s): time.sleep(600)\n{padding}");
-    let chosen = select(&buggy_with(&[("tests/test_mail.py", "", &slow)]), &[&[mean(REGRESSION)], &[mean(FIX)]], &[]);
+fn a_suite_that_does_not_fit_the_time_limit_is_narrowed_and_says_so() {
+    let chosen = select(&with_slow_tests(&[]), &[&[mean(REGRESSION)], &[mean(FIX)]], &["--test-timeout", "40"]);
     assert_eq!(chosen.checks(0).regressions, [MEAN_OF_THREE]);
-    assert!(!chosen.outcome.success().says("nearest").stderr.contains("tests that hang"));
+    assert!(chosen.checks(1).suites[0].not_run_because.as_ref().unwrap().contains("does not fit in --test-timeout"));
 }
 
 #[test]
@@ -148,13 +158,8 @@ fn a_near_file_that_stops_the_runner_does_not_hide_the_others() {
     let runner = "import sys, unittest\n\
         if 'tests.test_stats_gis' in sys.argv: sys.exit('Aborting: no GIS')\n\
         unittest.main(None, argv=['django'] + [word for word in sys.argv if word.startswith('tests.')])\n";
-    let padding = "# An unrelated test.\n".repeat(110_000);
-    let files = [
-        ("manage.py", "", runner),
-        ("tests/test_stats_gis.py", "", "import stats\n"),
-        ("tests/a/b/test_z.py", "", &padding),
-    ];
-    let chosen = select(&buggy_with(&files), &[&[mean(REGRESSION)]], &["--test", "python3 manage.py test"]);
+    let repo = with_slow_tests(&[("manage.py", "", runner), ("tests/test_stats_gis.py", "", "import stats\n")]);
+    let chosen = select(&repo, &[&[mean(REGRESSION)]], &["--test", "python3 manage.py test", "--test-timeout", "40"]);
     assert_eq!(chosen.checks(0).regressions, [MEAN_OF_THREE], "{}", chosen.outcome.stderr);
 }
 

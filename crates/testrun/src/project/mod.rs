@@ -1,9 +1,13 @@
 //! The files of a repository, from which its test command is worked out.
 
+mod packages;
+mod test_files;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use offshoot_syntax::paths::join;
+pub use packages::{Build, is_manifest};
 use parking_lot::Mutex;
 
 /// In the order in which `make` looks for them.
@@ -17,6 +21,10 @@ pub struct Project {
     /// False inside an image, where the checkout's virtual environment is of no use.
     pub on_host: bool,
     base: PathBuf,
+    /// How many directories down from the repository's root it is, if it is one package of a repository.
+    pub(crate) depth: usize,
+    /// What [`Project::is_test`] has found so far.
+    known_tests: Mutex<BTreeMap<String, bool>>,
     /// The size of each file, by path.
     pub files: BTreeMap<String, u64>,
 }
@@ -42,7 +50,8 @@ impl Project {
                 ignore::WalkState::Continue
             })
         });
-        Self { root: root.to_string_lossy().into_owned(), on_host, base: base.to_owned(), files: files.into_inner() }
+        let (root, base, files) = (root.to_string_lossy().into_owned(), base.to_owned(), files.into_inner());
+        Self { root, on_host, base, depth: 0, known_tests: Mutex::default(), files }
     }
 
     /// Whether this file is listed.
@@ -68,6 +77,11 @@ impl Project {
     /// Looks in the checkout too, since a large ignored directory is not copied into the base.
     pub(crate) fn has_ignored(&self, path: &str) -> bool {
         [self.base.as_path(), Path::new(&self.root)].iter().any(|top| top.join(path).symlink_metadata().is_ok())
+    }
+
+    /// The way to `path` in this directory or the nearest above it in the repository, as for a shared environment.
+    pub(crate) fn find_upwards(&self, path: &str) -> Option<String> {
+        (0..=self.depth).map(|levels| "../".repeat(levels) + path).find(|path| self.has_ignored(path))
     }
 
     /// A path that a command in `directory` names, made relative to the repository.

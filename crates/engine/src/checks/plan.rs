@@ -1,0 +1,39 @@
+//! What a model decided about the tests, which every later check honours.
+
+use std::collections::BTreeSet;
+
+use offshoot_history::Reproduction;
+use serde::{Deserialize, Serialize};
+
+/// What the tester decided about the tests.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TestPlan {
+    /// Existing test files. They join the nearest ones when the suite is too slow to run whole.
+    pub chosen: Vec<String>,
+    /// Failing tests that do not count.
+    pub waivers: Vec<Waiver>,
+    /// The broken tests that it was shown. No patch can contest one of them: it is waived, or it stands.
+    #[serde(default)]
+    pub judged: BTreeSet<String>,
+    /// For [`Checker::cross_run`](super::Checker::cross_run).
+    pub tests: Vec<Reproduction>,
+}
+
+/// An existing test that the issue contradicts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Waiver {
+    /// The test's name.
+    pub test: String,
+    /// What in the issue contradicts it.
+    pub reason: String,
+}
+
+impl TestPlan {
+    /// A waiver covers every parameter and subtest of its test.
+    pub(super) fn waives(&self, name: &str) -> bool {
+        let covers = |test: &str| {
+            name.strip_prefix(test).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/', ' ']))
+        };
+        self.waivers.iter().any(|waiver| waiver.test == name || waiver.test.contains("::") && covers(&waiver.test))
+    }
+}

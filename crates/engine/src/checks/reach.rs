@@ -1,0 +1,179 @@
+//! Runs the suites that apply to a patch, and finds out whether their tests reach what it changes.
+//!
+//! Tests can pass without running the patch: they read a built or installed copy, are for another language, or never
+//! call the code. So the changed functions are made to fail in a fork, and some test must notice.
+
+use std::collections::BTreeMap;
+
+use offshoot_history::text::count;
+use offshoot_history::{Checks, Tests, text};
+use offshoot_sandbox::{Blob, Change};
+use offshoot_syntax::paths::is_prose;
+use offshoot_syntax::{Family, TRIPWIRE, code_key, with_tripwires};
+use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
+
+use super::executor::{Code, Job, TestExecutor};
+use super::regressions::{Comparison, Patch, QUICK_SECONDS};
+use super::scope::{self, Depth};
+use super::{TestPlan, probe};
+use crate::error::Result;
+
+/// The files that a patch changes in one language of one package. A test that reaches one is taken to see them all.
+type Part<'a> = Vec<&'a Change>;
+
+/// Fills in all that the project's own tests say about the changes.
+pub fn run_suites(
+    executor: TestExecutor,
+    changes: &[Change],
+    plan: &TestPlan,
+    depth: Depth,
+    checks: &mut Checks,
+) -> Result<()> {
+    let (setup, is_detected) = (executor.setup, executor.checker.settings.tests == Tests::Detect);
+    let patch = Patch { applied: executor.version(changes.to_vec())?, code: executor.code(changes)? };
+    let mut unreached = parts(executor, &patch.code);
+    let part_count = unreached.len();
+    let mut others: Vec<Suite> = Vec::new();
+    for suite in changes.iter().filter(|it| !is_prose(&it.path)).filter_map(|change| setup.suite_of(&change.path)) {
+        // The user's own command stands for its package and language, even where it leaves tests out.
+        let is_main = |main: &Suite| {
+            main.command == suite.command
+                || !is_detected
+                    && main.directory() == suite.directory()
+                    && main.family().is_none_or(|it| Some(it) == suite.family())
+        };
+        if !setup.main.iter().any(is_main) && others.iter().all(|other| other.command != suite.command) {
+            others.push(suite);
+        }
+    }
+    let mut obstacles = Vec::new();
+    for (place, suite) in setup.main.iter().chain(&others).enumerate() {
+        // Cargo, Maven, Gradle and CMake run their members' tests from the top, and the user's command may too.
+        let may_be_covered = !is_detected || suite.family().is_some_and(|it| it.is_compiled() && it != Family::Go);
+        if place > 0 && setup.main.is_some() && may_be_covered && (unreached.is_empty() || !checks.passed()) {
+            continue;
+        }
+        let Some(comparison) = Comparison::new(executor, suite, &patch, plan, depth)? else {
+            obstacles
+                .push(format!("`{}` runs out of time. Raise --test-timeout, or give a quicker --test", suite.command));
+            continue;
+        };
+        comparison.add_to(checks, plan, depth)?;
+        if let Some(obstacle) = obstacle(executor, &comparison) {
+            obstacles.push(obstacle);
+        } else if checks.passed() {
+            let has_noticed = !(checks.fixed.is_empty() && checks.contested.is_empty() && checks.waived.is_empty());
+            for part in std::mem::take(&mut unreached) {
+                if !(has_noticed && part_count == 1 || is_reached(executor, &comparison, &patch.code, &part)?) {
+                    unreached.push(part);
+                }
+            }
+        }
+    }
+    checks.ran = !checks.regressions.is_empty() || part_count > 0 && unreached.is_empty();
+    let commands: Vec<_> = checks.suites.iter().map(|suite| format!("`{}`", suite.command)).collect();
+    let why = match &commands[..] {
+        _ if !obstacles.is_empty() => obstacles.join("; "),
+        [] => "no tests were found. Name a command with --test".into(),
+        _ => format!(
+            "no test of {} fails when the changed code is made to fail. None runs that code, or they use a built or \
+             installed copy (see --build)",
+            commands.join(" or ")
+        ),
+    };
+    let describe = |part: &Part| {
+        let more = (part.len() > 1).then(|| format!(" and {}", count(part.len() - 1, "other file")));
+        format!("{}{}: {why}", part[0].path, more.unwrap_or_default())
+    };
+    checks.untested = if checks.passed() { unreached.iter().map(describe).collect() } else { Vec::new() };
+    Ok(())
+}
+
+/// Why a suite can judge no patch.
+fn obstacle(executor: TestExecutor, comparison: &Comparison) -> Option<String> {
+    let Comparison { base, patched, job: Job { suite, .. }, .. } = comparison;
+    let passes_some = |report: &Report| {
+        report.named(Status::Passed).next().is_some() || report.tests.is_empty() && report.passes(COMMAND)
+    };
+    if patched.is_mostly_red() && base.is_mostly_red() {
+        probe::mostly_red(suite, base)
+    } else if passes_some(base) || passes_some(patched) {
+        None
+    } else {
+        let cause = suite.why_it_cannot_run(base, &executor.setup.project, &executor.checker.settings.issue);
+        let cause = cause.map(|cause| format!(": {}", text::headline(&cause, 300))).unwrap_or_default();
+        Some(format!("`{}` fails on the base with no passing test{cause}", suite.command))
+    }
+}
+
+/// What tests have to reach: edits to existing code or, in a patch with none, its new code or else its data.
+fn parts<'a>(executor: TestExecutor<'a>, code: &'a Code) -> Vec<Part<'a>> {
+    let changed = code.changes.iter().filter(|it| !is_prose(&it.path) && code_key(std::slice::from_ref(it)).is_some());
+    let mut parts: BTreeMap<_, Part> = BTreeMap::new();
+    for change in changed {
+        let family = Family::of(&change.path).filter(|family| family.is_code());
+        // Cython is Python's, but is seen only after a build.
+        let is_cython = change.path.ends_with(".pyx");
+        parts.entry((executor.setup.package_of(&change.path), family, is_cython)).or_default().push(change);
+    }
+    let rank = |family: Option<Family>, part: &Part| {
+        (family.is_some(), part.iter().any(|change| change.before.is_some() && change.after.is_some()))
+    };
+    let highest = parts.iter().map(|((_, family, _), part)| rank(*family, part)).max();
+    parts
+        .into_iter()
+        .filter(|((_, family, _), part)| Some(rank(*family, part)) == highest)
+        .map(|(_, part)| part)
+        .collect()
+}
+
+/// `code` with tripwires in the files that are `wanted`, unless none of them can take one.
+pub fn with_tripwires_in(code: &Code, wanted: impl Fn(&Change) -> bool) -> Option<Code> {
+    let wire = |change: &Change| {
+        let wired = wanted(change).then(|| with_tripwires(&change.into())).flatten().zip(change.after.as_ref());
+        let after = wired.map(|(bytes, blob)| Blob { bytes, mode: blob.mode }).or_else(|| change.after.clone());
+        Change { after, ..change.clone() }
+    };
+    Some(code.changes.iter().map(wire).collect()).filter(|wired| *wired != code.changes).map(Code::exactly)
+}
+
+/// The same in all that a fix consists of.
+pub fn fix_with_tripwires(executor: TestExecutor, code: &Code) -> Option<Code> {
+    let parts = parts(executor, code).concat();
+    with_tripwires_in(code, |change| parts.contains(&change))
+}
+
+fn is_reached(executor: TestExecutor, comparison: &Comparison, code: &Code, part: &Part) -> Result<bool> {
+    let Some(wired) = with_tripwires_in(code, |change| part.contains(&change)) else { return Ok(false) };
+    // Patches that make the same change share this run too.
+    let wired = Code { identity: format!("tripwires in {} of {}", part[0].path, code.identity), ..wired };
+    let Comparison { job, patched, .. } = comparison;
+    let mut subsets = vec![job.subset.clone()];
+    if patched.seconds > QUICK_SECONDS && scope::can_narrow(executor, job.suite) {
+        let nearest = Subset::of_files(scope::near(executor, job.suite, code, scope::NEAREST)?);
+        subsets.splice(0..0, Some(nearest).filter(|it| !it.files.is_empty() && *it != job.subset));
+    }
+    for subset in subsets {
+        let subset = Subset { known_failures: patched.named(Status::Failed).map(String::from).collect(), ..subset };
+        let report = comparison.run(
+            &wired,
+            &Job::new(job.suite, subset),
+            Limits { until_failure: true, ..comparison.limits },
+        )?;
+        let says_so = |text: &str| text.contains(TRIPWIRE);
+        let is_newly_failing = |name: &str| patched.outcome(name) != Some(Status::Failed);
+        let mut failures = report.named(Status::Failed).filter(|name| is_newly_failing(name));
+        // With no single test to blame, the failure might be a compiler's or a linter's.
+        let needs_no_word = patched.tests.is_empty() || Family::of(&part[0].path).is_none_or(|it| !it.is_code());
+        let is_compiled = Family::of(&part[0].path).is_some_and(Family::is_compiled);
+        let status_tells = patched.passes(COMMAND)
+            && !report.passes(COMMAND)
+            && (says_so(&report.explain("")) || needs_no_word && !is_compiled);
+        let stopped_early = report.tests.is_empty() && !patched.tests.is_empty() && says_so(&report.output);
+        if status_tells || stopped_early || failures.any(|name| patched.passes(name) || says_so(&report.explain(name)))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

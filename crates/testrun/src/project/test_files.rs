@@ -1,0 +1,105 @@
+//! Tells tests from product code. A name is only a hint: `shop/ab_test.py` and `spec/parser.py` may be the product.
+
+use std::sync::LazyLock;
+
+use offshoot_syntax::paths::{
+    directory, is_surely_under_tests, is_test_configuration, is_test_file, stem_and_extension,
+};
+use offshoot_syntax::words::{has_word, pattern};
+use offshoot_syntax::{Family, is_test_path};
+use regex::Regex;
+
+use super::Project;
+
+static DEFINES_TESTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?mx) ^\s* (?: (?:async\ )?(?:def|(?:public\ )?function)\ test | (?:RSpec\.)?(?:describe|context|it|test|suite)(?:\.\w+)*[\ (]\s*["'`A-Z\[] )
+           | ^assert\b | TestCase\b | ^\s*(?:import|from)\ (?:pytest|unittest|doctest)\b | ["'](?:node:)?(?:assert|test)(?:/strict)?["']\)?;?\s*$"#,
+    )
+});
+static IMPORT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^.*\b(?:import|from|require|require_relative|require_once|include|use)\b.*$"));
+
+impl Project {
+    /// Whether a file is a test, or something that only tests use. `new_text` is read if the project has no such file.
+    pub fn is_test(&self, path: &str, new_text: &[u8]) -> bool {
+        let stem = stem_and_extension(path).0.to_ascii_lowercase();
+        let is_hinted = is_test_path(path) || ["test", "spec"].iter().any(|word| stem.contains(word));
+        if is_test_configuration(path) || is_surely_under_tests(path) || !is_hinted {
+            return is_hinted && is_test_path(path) || is_test_configuration(path);
+        }
+        match Family::of(path) {
+            // Here the build tool goes by the name too.
+            Some(family) if family.is_compiled() => is_test_path(path),
+            _ if !self.has(path) => self.looks_like_a_test(path, &String::from_utf8_lossy(new_text)),
+            _ => *self.known_tests.lock().entry(path.to_owned()).or_insert_with(|| {
+                self.looks_like_a_test(path, &self.text(path)) && !self.is_imported_by_the_product(path)
+            }),
+        }
+    }
+
+    /// It defines tests, or is in a directory that is named for tests and holds some.
+    fn looks_like_a_test(&self, path: &str, text: &str) -> bool {
+        let is_code = |path: &str| Family::of(path).is_some_and(Family::is_code);
+        let above = std::iter::successors(Some(directory(path)), |it| (!it.is_empty()).then(|| directory(it)));
+        let extension = stem_and_extension(path).1;
+        let top = above.filter(|top| is_test_path(&format!("{top}/_.{extension}"))).last();
+        let holds_tests = |top: &str| {
+            let mut inside = self.paths().filter(|other| other.strip_prefix(top).is_some_and(|it| it.starts_with('/')));
+            inside.any(|other| is_test_file(other) || is_code(other) && DEFINES_TESTS.is_match(&self.text(other)))
+        };
+        match Family::of(path) {
+            Some(Family::Python | Family::JavaScript | Family::Ruby | Family::Php) => {
+                DEFINES_TESTS.is_match(text) || top.is_some_and(holds_tests)
+            }
+            _ => is_test_path(path),
+        }
+    }
+
+    fn is_imported_by_the_product(&self, path: &str) -> bool {
+        let (stem, family) = (stem_and_extension(path).0, Family::of(path));
+        // A name such as `parser` says too little, so its directory must be named with it.
+        let parent = directory(path).rsplit('/').next().filter(|_| !is_test_file(path)).unwrap_or_default();
+        let names_it = |line: &str| line.contains(stem) && stem.split(['.', '-']).all(|word| has_word(line, word));
+        let mut sources =
+            self.paths().filter(|other| *other != path && Family::of(other) == family && !is_test_path(other));
+        !["test", "tests"].contains(&stem)
+            && family.is_some_and(Family::is_code)
+            && sources.any(|other| {
+                let text = self.text(other);
+                text.contains(stem)
+                    && IMPORT.find_iter(&text).any(|it| names_it(it.as_str()) && it.as_str().contains(parent))
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_only_a_hint() {
+        let product = [
+            ("shop/ab_test.py", "def test_group(user): return 1"),
+            ("shop/cart.py", "from .ab_test import test_group\nimport unittest"),
+            ("shop/speed_test.py", "def measure(): return 1"),
+            ("spec/parser.py", "def parse(): return 1"),
+            ("src/test_list.js", "exports.list = () => []"),
+        ];
+        let tests = [
+            ("test.py", "import unittest"),
+            ("shop/cart_test.py", "def test_cart(): pass"),
+            ("tests/helper.py", "X = 1"),
+            ("test/support.js", "exports.x = 1"),
+            ("test/a.js", "it('works', () => {})"),
+            ("test/data.json", "{}"),
+            ("a_test.go", "package a"),
+            ("conftest.py", ""),
+        ];
+        let repository = offshoot_testkit::Repo::with_files(&[&product[..], &tests].concat());
+        let project = Project::open(repository.path(), repository.path(), true);
+        assert_eq!(product.map(|(path, _)| project.is_test(path, b"")), [false; 5]);
+        assert_eq!(tests.map(|(path, _)| project.is_test(path, b"")), [true; 8]);
+        assert!(project.is_test("test_new.py", b"assert f()") && !project.is_test("shop/load_test.py", b"X = 1"));
+    }
+}
