@@ -85,6 +85,9 @@ impl<'a> Comparison<'a> {
         let has_own = |one: &Report, other: &Report| one.tests.keys().any(|name| other.outcome(name).is_none());
         if has_own(&self.base, &self.patched) && has_own(&self.patched, &self.base) {
             let again = self.executor.test(&Code::default(), &self.job.in_round(1), self.executor.limits())?;
+            if !has_own(&again, &self.base) {
+                return Ok(());
+            }
             self.names = self.base.tests.keys().cloned().partition(|name| again.outcome(name).is_some());
             for report in [&mut self.base, &mut self.patched, &mut self.applied] {
                 *report = std::mem::take(report).with_lasting_names(&self.names.0, &self.names.1);

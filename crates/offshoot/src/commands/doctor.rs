@@ -168,13 +168,21 @@ fn tests(store: &Store, settings: Settings) -> Vec<Finding> {
         Tests::Detect => "detected",
         Tests::Off => return vec![Finding::Note("switched off, so patches will be unverified".into())],
     };
-    let settings = Settings { coders: Vec::new(), role_models: Default::default(), only_chooses: true, ..settings };
+    let mut settings = Settings { coders: Vec::new(), role_models: Default::default(), only_chooses: true, ..settings };
     let try_tests = || -> Result<_> {
-        let run = Run::create(store, settings, Box::new(|_, _, _| {}))?;
+        // Runs in the checkout itself need the real store, from which a crash is repaired.
+        let is_in_place = settings.sandbox.chosen_backend() == sandbox::Backend::None;
+        let scratch = tempfile::tempdir_in(store.home())?;
+        settings.sandbox.hidden.push(store.home().to_owned());
+        let run = Run::create(
+            &Store::new(if is_in_place { store.home() } else { scratch.path() }),
+            settings,
+            Box::new(|_, _, _| {}),
+        )?;
         let (stored, suites, notices) = (run.stored.clone(), run.try_tests(), run.tree().notices.clone());
         drop(run);
         stored.delete()?;
-        sandbox::remove_unused(store.home())?;
+        sandbox::remove_tree(scratch.path())?;
         Ok((suites?, notices))
     };
     let describe =

@@ -37,6 +37,8 @@ class Reporter:
         self.session.start(nodeid, os.path.join(self.root, nodeid.split("::")[0]))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.outcome == "rerun":  # pytest-rerunfailures starts the test again, and only its last try counts.
+            self.session.running.pop(report.nodeid, None)
         if hasattr(report, "context") and not report.skipped:
             name = printable("%s %s" % (report.context.msg or "", dict(report.context.kwargs))).strip()
             self.session.subtest(report.nodeid, name, report.longrepr if report.failed else None)

@@ -39,8 +39,11 @@ impl Invocation<'_> {
         }
         edits.extend(self.conflicting_words().map(|at| (words[at].span.clone(), String::new())));
         if self.call.runner.family() == Family::Python {
-            // After the command's own assignments, which may replace PYTHONPATH.
-            let program = words.iter().find(|word| !is_assignment(&word.text) && !is_shell_prefix(&word.text));
+            // After the command's own assignments, and a launcher's `--`, since either may replace PYTHONPATH.
+            let launched = words[..self.call.arguments].iter().position(|word| word.text == "--");
+            let program = words[launched.unwrap_or(0)..]
+                .iter()
+                .find(|word| !is_assignment(&word.text) && !is_shell_prefix(&word.text));
             edits
                 .extend(program.map(|word| (word.span.start..word.span.start, format!("sh {}/hooked ", self.scratch))));
         }
@@ -90,5 +93,5 @@ impl Invocation<'_> {
 }
 
 fn is_shell_prefix(word: &str) -> bool {
-    ["env", "exec", "time"].contains(&word)
+    ["env", "exec", "time", "--"].contains(&word)
 }

@@ -33,6 +33,15 @@ impl Runner for Pytest {
         "-k -m -p -c -o -n -W -r --tb --maxfail --deselect --ignore --rootdir --cov --timeout --junitxml --durations"
     }
 
+    /// The plugin cannot turn fail-fast off in pytest-xdist's workers.
+    fn options(&self, _invocation: &Invocation) -> String {
+        "--maxfail=0".into()
+    }
+
+    fn conflicting_options(&self) -> (&'static str, &'static str) {
+        ("-x --exitfirst", "--maxfail")
+    }
+
     fn targets(&self, _: &Invocation) -> Option<Vec<String>> {
         None
     }

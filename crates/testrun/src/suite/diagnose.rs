@@ -26,7 +26,7 @@ static MISSING_MODULE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"No module named '(\w+)|Cannot find (?:module|package) '([\w@][^']*)'"));
 static BROKEN_CODE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|:\d+: (?:fatal )?error:|error TS\d|SyntaxError|Parse error|while loading conftest",
+        r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|:\d+: (?:fatal )?error:|error TS\d|SyntaxError|\d+ (?:passed|failed)|Parse error|while loading conftest",
     )
 });
 static NO_TESTS: LazyLock<Regex> =

@@ -57,7 +57,11 @@ fn a_runner_is_found_inside_a_command_and_narrowed_in_place() {
         ("a/Cargo.toml", "[package]\nname = 'alpha'"),
     ]);
     let cases = [
-        ("PYTHONPATH=src uv run pytest -q | tail", "test_a.py", "PYTHONPATH=src sh S/hooked uv run pytest -q | tail"),
+        (
+            "PYTHONPATH=src uv run pytest -q | tail",
+            "test_a.py",
+            "PYTHONPATH=src sh S/hooked uv run pytest '--maxfail=0' -q | tail",
+        ),
         (
             "cd web; ./manage.py test -v 2 shop >log",
             "web/a/tests.py",

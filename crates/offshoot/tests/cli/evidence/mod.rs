@@ -7,6 +7,7 @@ mod reach;
 mod regressions;
 mod runners;
 mod tester;
+mod toolchains;
 
 use offshoot_history::Verdict;
 use offshoot_history::store::Store;

@@ -7,7 +7,7 @@ use offshoot_history::TestOutcome::{Fail, Pass};
 use super::cross_runs::row;
 use super::*;
 
-fn toy(directories: &[&str]) -> Repo {
+pub fn toy(directories: &[&str]) -> Repo {
     let repo = Repo::named("a project");
     for directory in directories {
         let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/fixtures/projects").join(directory);
@@ -24,8 +24,11 @@ fn toy(directories: &[&str]) -> Repo {
 fn check(repo: &Repo, source: &str, regression: &str, new_test: Edit, arguments: &[&str]) {
     let double = |expression| (source, "n * 2", expression);
     let patches: [&[Edit]; 3] = [&[double("n * n")], &[double("n + n")], &[double("n % 9 * 2"), new_test]];
-    let chosen = select(repo, &patches, arguments);
+    // Debian's Mocha finds its libraries by this variable when Node is from elsewhere.
+    let offshoot = offshoot(repo).env("NODE_PATH", std::env::var_os("NODE_PATH").unwrap_or_default());
+    let chosen = select_with(&offshoot, repo, &patches, arguments);
     assert_eq!(chosen.checks(0).regressions.last().map(String::as_str), Some(regression), "{}", chosen.outcome.stderr);
+    assert!(chosen.checks(0).failure_output.contains('9'), "{}", chosen.checks(0).failure_output);
     assert!(chosen.checks(1).passed() && chosen.checks(1).ran, "{:?}", chosen.checks(1));
     assert_eq!(row(&chosen, "ine"), [Fail, Fail, Pass]);
     assert_eq!(repo.git(&["status", "--porcelain", "--ignored"]), "");
@@ -86,8 +89,66 @@ fn needs_toolchains_rspec() {
     }
 }
 
-/// Each run starts several JVMs, so this makes only the four that show tests to be read and narrowed.
-fn check_java(build: &str) {
+#[test]
+#[ignore = "needs cargo-nextest"]
+fn needs_toolchains_nextest() {
+    let test = ("src/lib.rs", "    #[test]\n", "    #[test] fn nine() { assert_eq!(double(9), 0); }\n    #[test]\n");
+    check(&toy(&["cargo"]), "src/lib.rs", "calc::tests::three", test, &["--test", "cargo nextest run"]);
+}
+
+#[test]
+#[ignore = "needs Mocha"]
+fn needs_toolchains_mocha() {
+    let test = ("test/calc.js", "", "it('nine', () => equal(double(9), 0));\n");
+    check(&toy(&["mocha"]), "calc.js", "test/calc.js::double > of three", test, &[]);
+}
+
+#[test]
+#[ignore = "needs PHPUnit"]
+fn needs_toolchains_phpunit() {
+    let test =
+        ("tests/CalcTest.php", "    public", "    function testNine() { $this->assertSame(0, twice(9)); }\n    public");
+    let repo = toy(&["phpunit"]);
+    let patches: [&[Edit]; 2] = [&[("calc.php", "* 2", "* $n")], &[("calc.php", "* 2", "% 9 * 2"), test]];
+    let chosen = select(&repo, &patches, &[]);
+    assert_eq!(chosen.checks(0).regressions, ["CalcTest::testThree"]);
+    assert_eq!((row(&chosen, "testNine"), chosen.checks(1).ran), (vec![Fail, Pass], true));
+}
+
+/// Of two patches to `source`, the first breaks `regression`, and tests reach the second.
+#[track_caller]
+pub fn check_regression(offshoot: &Offshoot, repo: &Repo, source: &str, regression: &str, arguments: &[&str]) {
+    let chosen =
+        select_with(offshoot, repo, &[&[(source, "n * 2", "n * n")], &[(source, "n * 2", "n + n")]], arguments);
+    assert!(chosen.verdict.winner == Some(1), "{arguments:?}: {}", chosen.outcome.stderr);
+    assert!(chosen.checks(0).regressions.iter().any(|name| name.ends_with(regression)), "{:?}", chosen.checks(0));
+    assert!(chosen.checks(1).passed() && chosen.checks(1).ran, "{arguments:?}: {:?}", chosen.checks(1));
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn needs_toolchains_ctest() {
+    let repo = toy(&["ctest"]);
+    check_regression(&offshoot(&repo), &repo, "calc.c", "three", &[]);
+}
+
+#[test]
+#[ignore = "needs pytest and its plugins"]
+fn needs_toolchains_pytest_with_fresh_ids_subtests_and_plugins() {
+    let tests = "import uuid, pytest\nfrom calc import double\n\
+        @pytest.mark.parametrize('key', [str(uuid.uuid4())])\ndef test_fresh(key): assert double(3) == 6\n\
+        def test_parts(subtests):\n  for n, m in [(1, 5), (3, 6)]:\n    with subtests.test(n=n): assert double(n) == m\n";
+    let repo = Repo::with_files(&[("calc.py", "def double(n):\n    return n * 2\n"), ("test_calc.py", tests)]);
+    for (command, regression) in [
+        ("python3 -m pytest", "test_parts ⟩ {'n': '3'}"),
+        ("python3 -m pytest --reruns 1 --cov calc -k fresh", "test_fresh[varying name 1]"),
+    ] {
+        check_regression(&offshoot(&repo), &repo, "calc.py", regression, &["--test", command]);
+    }
+}
+
+/// Each run starts several JVMs, so this makes only those that show tests to be read and narrowed.
+fn check_java(build: &str, arguments: &[&str]) {
     let nine = "@Test public void nine() { assertEquals(0, Calc.twice(9)); }\n@Ignore ";
     let patch = [
         ("src/main/java/calc/Calc.java", "n * 2", "n % 9 * 2"),
@@ -95,7 +156,7 @@ fn check_java(build: &str) {
     ];
     let repo = toy(&["java", build]);
     let offshoot = offshoot(&repo).env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
-    let chosen = select_with(&offshoot, &repo, &[&patch], &["--env", "JAVA_TOOL_OPTIONS"]);
+    let chosen = select_with(&offshoot, &repo, &[&patch], &[&["--env", "JAVA_TOOL_OPTIONS"], arguments].concat());
     assert!(chosen.checks(0).passed() && chosen.checks(0).ran, "{}", chosen.outcome.stderr);
     assert_eq!(row(&chosen, "calc.CalcTest::nine"), [Fail, Pass]);
 }
@@ -103,11 +164,11 @@ fn check_java(build: &str) {
 #[test]
 #[ignore = "needs Debian's Maven plugins and JUnit"]
 fn needs_toolchains_jvm_maven() {
-    check_java("maven");
+    check_java("maven", &[]);
 }
 
 #[test]
 #[ignore = "needs Debian's Gradle and JUnit"]
 fn needs_toolchains_jvm_gradle() {
-    check_java("gradle");
+    check_java("gradle", &["--test", "gradle check"]);
 }
