@@ -13,7 +13,7 @@ pub struct Checks {
     pub ran: bool,
     /// Tests that pass on the base, and with the patch fail, are skipped or are gone.
     pub regressions: Vec<String>,
-    /// Existing tests whose expectations the patch changes or that it deletes, and that nobody has waived or upheld.
+    /// Existing tests whose expectations the patch changes, and that nobody has waived or upheld.
     /// They need a waiver wherever a model can give one. They never verify the patch.
     pub contested: Vec<String>,
     /// Failing tests that a model found to contradict the issue. They never verify the patch either.
@@ -119,6 +119,9 @@ pub struct Row {
     /// On each candidate.
     #[serde(rename = "verdicts")]
     pub outcomes: Vec<TestOutcome>,
+    /// How it failed on each candidate, or nothing where it did not.
+    #[serde(default)]
+    pub failures: Vec<String>,
     /// It may rank patches, but earns none "Verified": it rewrites an existing test, or never runs its author's fix.
     #[serde(default)]
     pub cannot_verify: bool,

@@ -5,6 +5,7 @@ use crate::checks::{AttemptCrossRun, Checks};
 use crate::moves::{Move, StopReason};
 use crate::settings::Settings;
 use crate::step::{OpeningPrompt, Step};
+use crate::test_plan::TestPlan;
 use crate::verdict::Verdict;
 use schemars::JsonSchema;
 use std::fmt;
@@ -49,6 +50,8 @@ pub enum Event {
     Doubted,
     /// Recorded as soon as a reply is billed, so that no crash or malformed reply escapes the budget.
     Charged { actor: Actor, usage: Usage },
+    /// The tester handed in its plan, which every later check honours.
+    TestsPlanned(Arc<TestPlan>),
     /// A reply broke off before it stated its usage, and may have been billed this much. It counts against the budget.
     Estimated { usd: f64 },
     /// Something that the user should know.

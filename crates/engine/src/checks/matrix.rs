@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use offshoot_history::{Author, Checks, Matrix, Reproduction, Row, TestOutcome};
+use offshoot_history::{Author, Checks, Matrix, Reproduction, Row, TestOutcome, text};
 
 use crate::candidate::Candidate;
 use crate::error::Result;
@@ -16,6 +16,7 @@ use offshoot_testrun::{COMMAND, Report, Status};
 
 /// Each author's tests run on every patch, so without a bound the work would grow with the square of their number.
 const MOST_AUTHORS: usize = 16;
+const FAILURE_BYTES: usize = 800;
 
 pub fn cross_run(executor: TestExecutor, candidates: &[&Candidate], extra: &[Reproduction]) -> Result<Matrix> {
     let checks = executor.checker.workers.map(candidates, |candidate| executor.checker.check(candidate))?;
@@ -42,7 +43,14 @@ fn red_tests_fixed(checks: &[Checks]) -> Vec<Row> {
             false => TestOutcome::NoEvidence,
         };
         let outcomes = checks.iter().map(outcome).collect();
-        Row { name: name.clone(), author: Author::Base, base: TestOutcome::Fail, outcomes, cannot_verify: false }
+        Row {
+            name: name.clone(),
+            author: Author::Base,
+            base: TestOutcome::Fail,
+            outcomes,
+            failures: Vec::new(),
+            cannot_verify: false,
+        }
     };
     checks.iter().flat_map(|checks| &checks.fixed).collect::<BTreeSet<_>>().into_iter().map(row).collect()
 }
@@ -87,6 +95,7 @@ impl CrossRunner<'_> {
         let row = |name: &str| Row {
             name: if name == COMMAND { batch.suite.command.clone() } else { name.to_owned() },
             author: self.author,
+            failures: reports.iter().map(|report| failure(report, name)).collect(),
             cannot_verify: is_rewritten(name) || wired.as_ref().is_some_and(|wired| wired.passes(name)),
             base: self.outcome(name, &base, &unchanged),
             outcomes: reports.iter().zip(self.codes).map(|(report, code)| self.outcome(name, report, code)).collect(),
@@ -125,6 +134,14 @@ impl CrossRunner<'_> {
             _ if self.authors_code().is_some_and(is_excused) => TestOutcome::NoEvidence,
             _ => TestOutcome::Fail,
         }
+    }
+}
+
+fn failure(report: &Report, name: &str) -> String {
+    if report.passes(name) {
+        String::new()
+    } else {
+        text::clip(report.explain(name).trim(), FAILURE_BYTES).into_owned()
     }
 }
 

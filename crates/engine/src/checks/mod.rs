@@ -9,11 +9,10 @@
 
 mod commands;
 mod executor;
+mod faults;
 mod matrix;
 mod near;
-mod no_code;
 mod own_tests;
-mod plan;
 mod private_names;
 mod probe;
 mod reach;
@@ -26,12 +25,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use executor::TestExecutor;
-use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, Tests};
+use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, TestPlan, Tests};
 use offshoot_sandbox::{Change, Workspace};
 use offshoot_syntax::{ChangeKey, bytes_key};
 pub use offshoot_testrun::COMMAND;
 use parking_lot::Mutex;
-pub use plan::{TestPlan, Waiver};
 use scope::Depth;
 use setup::Setup;
 
@@ -47,9 +45,8 @@ pub struct Checker {
     workspace: Arc<Workspace>,
     workers: Workers,
     setup: OnceLock<Setup>,
-    plan: Mutex<Arc<TestPlan>>,
-    /// What the suites said of each patch under the present plan, at the greatest depth that was asked for.
-    results: Mutex<HashMap<ChangeKey, (Depth, Option<Checks>)>>,
+    /// What the suites said of each patch at the greatest depth that was asked for, and whether there was a plan.
+    results: Mutex<HashMap<ChangeKey, (Depth, bool, Checks)>>,
 }
 
 impl Checker {
@@ -61,7 +58,6 @@ impl Checker {
             workspace: Arc::clone(&services.workspace),
             workers: services.workers,
             setup: OnceLock::new(),
-            plan: Mutex::default(),
             results: Mutex::default(),
         }
     }
@@ -124,31 +120,33 @@ impl Checker {
             return Ok(Checks::default());
         }
         let (executor, key, changes) = (self.executor(), bytes_key(&candidate.changes), &candidate.changes);
-        let known = self.results.lock().get(&key).filter(|(known, _)| *known >= depth).cloned();
-        let (depth, known) = known.unwrap_or((depth, None));
-        let mut checks = known.map_or_else(|| self.check_changes(changes, depth), Ok)?;
-        let result = (depth, Some(checks.clone()));
-        self.results
-            .lock()
-            .entry(key)
-            .and_modify(|old| _ = (old.0 <= depth).then(|| old.clone_from(&result)))
-            .or_insert(result);
+        let plan = self.journal.tree().test_plan.clone();
+        let known = self.results.lock().get(&key).cloned();
+        let depth = known.as_ref().map_or(depth, |(known, ..)| depth.max(*known));
+        let mut checks = match known {
+            Some((known, had_plan, checks)) if (known, had_plan) == (depth, plan.is_some()) => checks,
+            _ => self.check_changes(changes, &plan.clone().unwrap_or_default(), depth)?,
+        };
+        let mut results = self.results.lock();
+        if results.get(&key).is_none_or(|(known, ..)| *known <= depth) {
+            results.insert(key, (depth, plan.is_some(), checks.clone()));
+        }
+        drop(results);
         if self.settings.tests != Tests::Off && checks.passed() {
             checks.reproduction = own_tests::run_reproduction(executor, candidate, &checks)?;
         }
         Ok(checks)
     }
 
-    fn check_changes(&self, changes: &[Change], depth: Depth) -> Result<Checks> {
+    fn check_changes(&self, changes: &[Change], plan: &TestPlan, depth: Depth) -> Result<Checks> {
         let (executor, mut checks) = (self.executor(), Checks::default());
         if self.settings.tests != Tests::Off {
-            reach::run_suites(executor, changes, &self.plan(), depth, &mut checks)?;
+            reach::run_suites(executor, changes, plan, depth, &mut checks)?;
         }
         commands::run(executor, changes, &mut checks)?;
         checks.product_files = self.product_files(changes);
-        if checks.accepted != Some(true) && checks.fixed.is_empty() {
-            checks.fault = checks.fault.or_else(|| no_code::fault(executor.setup, changes, &self.settings.issue));
-        }
+        checks.fault =
+            checks.fault.take().or_else(|| faults::find(executor.setup, changes, &self.settings.issue, &checks));
         Ok(checks)
     }
 
@@ -174,12 +172,6 @@ impl Checker {
         }
     }
 
-    /// Makes every check from now on honour `plan`.
-    pub fn set_plan(&self, plan: TestPlan) {
-        *self.plan.lock() = Arc::new(plan);
-        self.results.lock().values_mut().for_each(|(_, checks)| *checks = None);
-    }
-
     /// The patch with the base's tests and test configuration put back.
     pub fn code_of(&self, changes: &[Change]) -> Vec<Change> {
         self.executor().setup.splitter.code(changes)
@@ -190,10 +182,6 @@ impl Checker {
         let Setup { project, main: suite, .. } = self.executor().setup;
         let path = project.resolve("", test.split("::").next().unwrap_or(test));
         (project.has(&path) && suite.iter().any(|suite| suite.can_run(&path))).then_some(path)
-    }
-
-    fn plan(&self) -> Arc<TestPlan> {
-        Arc::clone(&self.plan.lock())
     }
 
     fn executor(&self) -> TestExecutor<'_> {

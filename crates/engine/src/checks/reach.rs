@@ -13,10 +13,11 @@ use offshoot_syntax::{Family, TRIPWIRE, code_key, with_tripwires};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
 
 use super::executor::{Code, Job, TestExecutor};
+use super::probe;
 use super::regressions::{Comparison, Patch, QUICK_SECONDS};
 use super::scope::{self, Depth};
-use super::{TestPlan, probe};
 use crate::error::Result;
+use offshoot_history::TestPlan;
 
 /// The files that a patch changes in one language of one package. A test that reaches one is taken to see them all.
 type Part<'a> = Vec<&'a Change>;

@@ -9,10 +9,10 @@ use offshoot_history::text::count;
 use offshoot_history::{Checks, SuiteCounts};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
 
-use super::TestPlan;
 use super::executor::{Code, Job, TestExecutor};
 use super::scope::{self, Depth, Scope};
 use crate::error::Result;
+use offshoot_history::TestPlan;
 
 /// A suite this quick is repeated whole, which keeps failures that depend on the order of tests.
 pub const QUICK_SECONDS: f64 = 5.0;
@@ -132,7 +132,7 @@ impl<'a> Comparison<'a> {
         let flaky = self.extract_flaky(&mut lost)?;
         let (mut waived, rest): (Vec<_>, Vec<_>) = lost.into_iter().partition(|name| plan.waives(name));
         let (upheld, mut regressions): (Vec<_>, Vec<_>) = rest.into_iter().partition(|name| plan.judged.contains(name));
-        let mut contested = self.extract_rewritten(&mut regressions)?;
+        let contested = self.extract_rewritten(&mut regressions)?;
         regressions.splice(0..0, upheld);
 
         // Tests that were renamed or moved leave as many as there were.
@@ -142,11 +142,7 @@ impl<'a> Comparison<'a> {
         let (excused, deleted): (Vec<_>, Vec<_>) = removed.into_iter().partition(|name| plan.waives(name));
         // Where most tests fail for want of something in the sandbox, so will a new one.
         let failing_new = failing_new.into_iter().find(|_| regressions.is_empty() && !self.base.is_mostly_red());
-        let faults = [
-            failing_new.map(|name| format!("adds a test that fails: {name}")),
-            deleted.first().map(|name| format!("deletes or skips {}: {name}", count(deleted.len(), "passing test"))),
-        ];
-        checks.fault = checks.fault.take().or(faults.into_iter().flatten().next());
+        checks.fault = checks.fault.take().or(failing_new.map(|name| format!("adds a test that fails: {name}")));
 
         let failures = regressions.iter().chain(&contested).map(String::as_str).chain(failing_new);
         for name in failures.take(FAILURES_QUOTED) {
@@ -155,7 +151,10 @@ impl<'a> Comparison<'a> {
             checks.failure_output += &format!("{name}\n{}\n", report.explain(name).trim_end());
         }
         waived.extend(excused);
-        contested.extend(deleted);
+        for name in deleted.iter().take(FAILURES_QUOTED) {
+            checks.failure_output += &format!("{name}\nThe patch deletes or skips this test, which still passes.\n");
+        }
+        regressions.extend(deleted);
         checks.fixed.extend(self.fixed()?);
         checks.regressions.extend(regressions);
         checks.contested.extend(contested);

@@ -6,10 +6,10 @@ use offshoot_history::text::count;
 use offshoot_syntax::paths::is_prose;
 use offshoot_testrun::{Limits, Report, Subset, Suite};
 
-use super::TestPlan;
 use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, key};
 use super::near::tests_near;
 use crate::error::Result;
+use offshoot_history::TestPlan;
 
 /// How many test files, and how many bytes of them, screen each patch in a slow suite.
 pub const NEAREST: (usize, u64) = (8, 300_000);

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use offshoot_history::{Actor, Checks, Reproduction, ReproductionFile, Role, text};
+use offshoot_history::{Actor, Checks, Event, Reproduction, ReproductionFile, Role, TestPlan, TesterWaiver, text};
 use offshoot_model::ToolSpec;
 use offshoot_sandbox::{Sandbox, patch};
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::agent::Helper;
 use crate::candidate::Candidate;
-use crate::checks::{Checker, TestPlan, Waiver};
+use crate::checks::Checker;
 use crate::error::{Error, Result};
 use crate::hash::hash;
 use crate::prompt::prompt;
@@ -28,7 +28,7 @@ struct Answer {
     #[serde(default)]
     existing_tests: Vec<String>,
     #[serde(default)]
-    waivers: Vec<Waiver>,
+    waivers: Vec<TesterWaiver>,
     #[serde(default)]
     new_tests: Vec<NewTests>,
 }
@@ -39,17 +39,25 @@ struct NewTests {
     command: Option<String>,
 }
 
-/// Asks the tester once a run. Checks made from now on honour its plan, which is empty if it gave none.
+/// Asks the tester, unless it has given a plan already. One that gave none, as for want of budget, is asked again.
 pub fn consult(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Result<TestPlan> {
-    let plan: TestPlan = services.memos.get_or_compute("tester", || ask(services, checker, finalists))?;
-    for Waiver { test, reason } in &plan.waivers {
-        services.journal.notice(format!("The tester waived {test}: {}", text::headline(reason, 300)))?;
+    let journal = &services.journal;
+    let known = journal.tree().test_plan.as_deref().cloned();
+    if let Some(plan) = known {
+        return Ok(plan);
     }
-    checker.set_plan(plan.clone());
-    Ok(plan)
+    let Some(plan) = ask(services, checker, finalists)? else {
+        return journal
+            .notice("The tester ended without a plan, so it adds no evidence.")
+            .map(|()| TestPlan::default());
+    };
+    for TesterWaiver { test, reason } in &plan.waivers {
+        journal.notice(format!("The tester waived {test}: {}", text::headline(reason, 300)))?;
+    }
+    journal.record(Event::TestsPlanned(plan.clone().into())).map(|()| plan)
 }
 
-fn ask(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Result<TestPlan> {
+fn ask(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Result<Option<TestPlan>> {
     let model = services
         .models
         .of_role(Role::Tester)
@@ -89,13 +97,8 @@ fn ask(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Resu
         }
         Ok(())
     })?;
-    match consulted.answer {
-        Some(answer) => plan_of(checker, answer, &checks, &mut services.workspace.fork(&consulted.checkpoint)?),
-        None => services
-            .journal
-            .notice("The tester ended without a plan, so it adds no evidence.")
-            .map(|()| TestPlan::default()),
-    }
+    let Some(answer) = consulted.answer else { return Ok(None) };
+    plan_of(checker, answer, &checks, &mut services.workspace.fork(&consulted.checkpoint)?).map(Some)
 }
 
 /// The failing tests that the tester is shown.
@@ -108,15 +111,15 @@ fn plan_of(checker: &Checker, answer: Answer, checks: &[Checks], sandbox: &mut S
     let chosen =
         answer.existing_tests.iter().filter_map(|test| checker.test_file(test)).take(MAX_CHOSEN_FILES).collect();
 
-    let in_full = |waiver: Waiver| {
+    let in_full = |waiver: TesterWaiver| {
         let ends_with_it =
             |name: &&String| name.strip_suffix(&waiver.test).is_some_and(|start| start.ends_with([':', '.', ' ']));
         let names: BTreeSet<_> = checks.iter().flat_map(broken).filter(ends_with_it).collect();
         let test = names.first().filter(|_| names.len() == 1).map_or(waiver.test, |name| name.to_string());
-        Waiver { test, reason: waiver.reason }
+        TesterWaiver { test, reason: waiver.reason }
     };
     // Waiving the exit status would waive every test behind it.
-    let is_sound = |waiver: &Waiver| waiver.test != crate::checks::COMMAND && !waiver.reason.trim().is_empty();
+    let is_sound = |waiver: &TesterWaiver| waiver.test != crate::checks::COMMAND && !waiver.reason.trim().is_empty();
     let waivers = answer.waivers.into_iter().filter(is_sound).map(in_full).collect();
 
     let mut tests = Vec::new();

@@ -165,6 +165,7 @@ fn with_tests(candidates: &[Candidate], tests: &[(usize, &str)]) -> Verdict {
             author: Author::Candidate(set.remaining.iter().position(|index| index == author).unwrap()),
             base: TestOutcome::Fail,
             cannot_verify: false,
+            failures: Vec::new(),
             outcomes: set.remaining.iter().map(outcome).collect(),
         }
     };

@@ -18,6 +18,7 @@ use crate::moves::{Move, StopReason};
 use crate::path;
 use crate::settings::Settings;
 use crate::step::{OpeningPrompt, StepOutline};
+use crate::test_plan::TestPlan;
 use crate::verdict::Verdict;
 
 /// The state of a run. It holds each step in outline, so its size does not grow with the models' output.
@@ -47,6 +48,8 @@ pub struct Tree {
     pub retried: bool,
     /// Everything billed.
     pub usage_by_role: BTreeMap<Role, Usage>,
+    /// `None` until the tester has handed one in.
+    pub test_plan: Option<Arc<TestPlan>>,
     /// What counts against the budget so far.
     pub spent: Spent,
     /// What the user was told, in order.
@@ -137,6 +140,7 @@ impl Tree {
                     self.attempts.get_mut(*index)?.usage += *usage;
                 }
             }
+            Event::TestsPlanned(plan) => self.test_plan = Some(Arc::clone(plan)),
             Event::Estimated { usd } => self.spent.estimated_usd += usd,
             Event::Noticed(notice) => self.notices.push(notice.clone()),
             Event::Stopped(reason) => {

@@ -41,13 +41,20 @@ pub struct Build {
 }
 
 impl Project {
-    fn manifests(&self) -> impl Iterator<Item = (&str, Family)> {
-        self.paths().filter_map(|path| Some((directory(path), family_of_manifest(file_name(path))?)))
+    fn files_under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = (&'a String, &'a u64)> {
+        self.files.range(prefix.to_owned()..).take_while(move |(path, _)| path.starts_with(prefix))
+    }
+
+    fn manifests<'a>(&'a self, prefix: &str) -> impl Iterator<Item = (&'a str, Family)> {
+        self.files_under(prefix).filter_map(|(path, _)| Some((directory(path), family_of_manifest(file_name(path))?)))
     }
 
     /// The directory of every package, but for those that are the data of tests.
     pub fn packages(&self) -> BTreeSet<&str> {
-        self.manifests().map(|(top, _)| top).filter(|top| !offshoot_syntax::is_test_path(&format!("{top}/_"))).collect()
+        self.manifests("")
+            .map(|(top, _)| top)
+            .filter(|top| !offshoot_syntax::is_test_path(&format!("{top}/_")))
+            .collect()
     }
 
     /// One directory as a project of its own.
@@ -55,14 +62,14 @@ impl Project {
     /// Where it has no manifest of a language, the files of that language in packages further down are left to those.
     pub(crate) fn within(&self, top: &str) -> Project {
         let prefix = if top.is_empty() { String::new() } else { format!("{top}/") };
-        let manifests: BTreeSet<_> = self.manifests().filter(|(it, _)| *it == top || it.starts_with(&prefix)).collect();
+        let manifests: BTreeSet<_> = self.manifests(&prefix).collect();
         let is_anothers = |path: &str| {
             let mut above = std::iter::successors(Some(directory(path)), |it| (!it.is_empty()).then(|| directory(it)));
             Family::of(path).is_some_and(|family| {
                 !manifests.contains(&(top, family)) && above.any(|it| manifests.contains(&(it, family)))
             })
         };
-        let own = self.files.iter().filter(|(path, _)| path.starts_with(&prefix) && !is_anothers(path));
+        let own = self.files_under(&prefix).filter(|(path, _)| !is_anothers(path));
         Project {
             root: join(&self.root, top),
             on_host: self.on_host,

@@ -34,6 +34,7 @@ fn tested(fixes: &[&str], rows: &[(usize, &[bool])]) -> Tree {
         author: Author::Candidate(*author),
         base: TestOutcome::Fail,
         cannot_verify: false,
+        failures: Vec::new(),
         outcomes: passes.iter().map(|&passes| if passes { TestOutcome::Pass } else { TestOutcome::Fail }).collect(),
     };
     let matrix = Matrix { rows: rows.iter().map(row).collect() };

@@ -62,3 +62,21 @@ fn chosen_tests_join_the_nearest_ones_in_a_large_suite() {
         consult(&repo, &[&[mean(NON_FIX)], &[mean(FIX)]], json!({"existing_tests": ["./tests/test_far.py"]}));
     assert_eq!(chosen.checks(0).regressions, ["tests.test_far.T.test_far"]);
 }
+
+#[test]
+fn a_tester_that_gave_no_plan_is_asked_again_and_its_waivers_are_kept() {
+    let repo = buggy_with(&[(TESTS, "", "\n    def test_floors(self):\n        self.assertEqual(mean([1, 2]), 1)\n")]);
+    let plan = json!({"waivers": [{"test": "test_floors", "reason": "The issue asks for 1.5."}]});
+    let server = Server::model(move |prompt| match prompt.has_tool("submit_test_plan") {
+        true if prompt.results().is_empty() => Reply::bash("true").costing(offshoot_testkit::Usage::new(1_000_000, 1)),
+        true => Reply::call("submit_test_plan", plan.clone()),
+        false => script(&buggy::attempt(FIX), prompt),
+    });
+    let offshoot = offshoot(&repo);
+    let flags = ["-n", "1", "--selector", "agents", "--price", "1,1", "--budget", "1"];
+    offshoot.solve(&server, buggy::ISSUE, &flags).exits(1).says("The tester ended without a plan");
+    offshoot.run(&["retry", "--budget", "100"]).success().says("The tester waived");
+    // This selector never asks the tester, so the waiver can come only from the store.
+    let result = offshoot.run(&["retry", "--selector", "vote", "--json"]).success().json();
+    assert_eq!(result["candidates"][2]["waived"][0], "tests.test_stats.StatsTest.test_floors");
+}

@@ -1,11 +1,12 @@
-//! Faults a patch that changes no code, unless the issue asks for just that.
+//! Faults that show without running anything: a syntax error, or no change to code where the issue asks for one.
 
 use std::sync::LazyLock;
 
+use offshoot_history::Checks;
 use offshoot_sandbox::Change;
-use offshoot_syntax::code_key;
 use offshoot_syntax::paths::{file_name, is_prose};
 use offshoot_syntax::words::pattern;
+use offshoot_syntax::{Family, FileEdit, code_key, judge_edits};
 use regex::Regex;
 
 use super::setup::Setup;
@@ -26,7 +27,8 @@ static ASKS_FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// What is wrong, as it completes "it …".
-pub fn fault(setup: &Setup, changes: &[Change], issue: &str) -> Option<String> {
+/// `checks` is what running the patch has shown.
+pub fn find(setup: &Setup, changes: &[Change], issue: &str, checks: &Checks) -> Option<String> {
     let is_named = |change: &Change| issue.contains(file_name(&change.path));
     let scratch = footprint::strays(&Candidate { changes: changes.to_vec(), ..Candidate::default() });
     let is_scratch = |change: &Change| {
@@ -35,7 +37,19 @@ pub fn fault(setup: &Setup, changes: &[Change], issue: &str) -> Option<String> {
     };
     let mut code = setup.splitter.code(changes);
     code.retain(|change| !is_scratch(change));
-    if code.iter().any(|change| !is_prose(&change.path) && code_key(std::slice::from_ref(change)).is_some()) {
+    let shows_a_fix = checks.accepted == Some(true) || !checks.fixed.is_empty();
+    // A grammar can reject valid code, which tests that run it disprove. The readers of data are exact.
+    let is_known_to_run =
+        |change: &Change| (shows_a_fix || checks.ran) && Family::of(&change.path) != Some(Family::Data);
+    let effects = judge_edits(&Vec::from_iter(code.iter().map(FileEdit::from)));
+    if let Some((change, _)) =
+        code.iter().zip(effects).find(|(change, effect)| effect.breaks_syntax && !is_known_to_run(change))
+    {
+        return Some(format!("leaves a syntax error in {}", change.path));
+    }
+    if shows_a_fix
+        || code.iter().any(|change| !is_prose(&change.path) && code_key(std::slice::from_ref(change)).is_some())
+    {
         return None;
     }
     let (has_words, has_prose) = (!code.is_empty(), code.iter().any(|change| is_prose(&change.path)));

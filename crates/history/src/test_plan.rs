@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use offshoot_history::Reproduction;
+use crate::checks::Reproduction;
 use serde::{Deserialize, Serialize};
 
 /// What the tester decided about the tests.
@@ -11,17 +11,17 @@ pub struct TestPlan {
     /// Existing test files. They join the nearest ones when the suite is too slow to run whole.
     pub chosen: Vec<String>,
     /// Failing tests that do not count.
-    pub waivers: Vec<Waiver>,
+    pub waivers: Vec<TesterWaiver>,
     /// The broken tests that it was shown. No patch can contest one of them: it is waived, or it stands.
     #[serde(default)]
     pub judged: BTreeSet<String>,
-    /// For [`Checker::cross_run`](super::Checker::cross_run).
+    /// New tests, which are run on every candidate.
     pub tests: Vec<Reproduction>,
 }
 
 /// An existing test that the issue contradicts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Waiver {
+pub struct TesterWaiver {
     /// The test's name.
     pub test: String,
     /// What in the issue contradicts it.
@@ -30,7 +30,7 @@ pub struct Waiver {
 
 impl TestPlan {
     /// A waiver covers every parameter and subtest of its test.
-    pub(super) fn waives(&self, name: &str) -> bool {
+    pub fn waives(&self, name: &str) -> bool {
         let covers = |test: &str| {
             name.strip_prefix(test).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/', ' ']))
         };
