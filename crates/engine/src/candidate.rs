@@ -16,6 +16,8 @@ pub struct Candidate {
     pub patch: Option<String>,
     /// Empty if there is no patch or it has a fault.
     pub changes: Vec<Change>,
+    /// Changed files that are named like tests, and are product code.
+    pub product_files: Vec<String>,
     /// Why the patch does not apply, or must not be applied.
     pub fault: Option<String>,
     /// Candidates that inherited an edit from one another have the same family.
@@ -83,6 +85,7 @@ impl Candidate {
             left_out_at: attempt.steps.last().filter(|_| has_left_out_files).map(|step| step.checkpoint.clone()),
             summary: attempt.summary().map(str::to_owned),
             hinted: attempt.start.hinted,
+            product_files: attempt.checks.as_ref().map(|checks| checks.product_files.clone()).unwrap_or_default(),
             ..Candidate::default()
         }
     }

@@ -69,7 +69,8 @@ pub fn strays(candidate: &Candidate) -> Vec<String> {
 impl Footprint {
     /// Reads the candidate's changes or, if it has none, its patch.
     pub fn of(candidate: &Candidate) -> Footprint {
-        let files = diffs(candidate, parts::may_be_code);
+        let is_product = |path: &str| candidate.product_files.iter().any(|it| it == path);
+        let files = diffs(candidate, |path| parts::may_be_code(path) || is_product(path));
         let is_stray_test = |change: &&Change| change.before.is_none() && parts::is_stray_test(&change.path);
         let before = files.len() + candidate.changes.iter().filter(is_stray_test).count();
         let fix = parts::without_scratch(files);

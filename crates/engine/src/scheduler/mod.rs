@@ -22,7 +22,9 @@ pub fn search_and_choose(services: &Services, checker: &Checker) -> Result<()> {
     loop {
         search(services, checker)?;
         services.journal.doing(None, "choosing a patch")?;
-        let verdict = select::choose(services, checker, &Candidate::gather(services))?;
+        let mut candidates = Candidate::gather(services);
+        candidates.iter_mut().for_each(|it| it.product_files = checker.product_files(&it.changes));
+        let verdict = select::choose(services, checker, &candidates)?;
         if verdict.none_of_these && may_try_more(services) {
             services.journal.record(Event::Doubted)?;
             continue;

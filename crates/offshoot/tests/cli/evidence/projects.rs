@@ -62,6 +62,7 @@ fn product_code_that_is_named_like_a_test_is_product_code() {
             select(&repo, &[&[(path, "n * 2", "n * n")], &[(path, "n * 2", "n % 9 * 2")]], &["--accept", &accept]);
         assert_eq!(chosen.checks(0).regressions, ["tests.test_it.T.test"], "{path}");
         assert_eq!((chosen.verdict.winner, chosen.verdict.verified), (Some(1), Verified::Accept), "{path}");
+        assert!(!chosen.verdict.reason.contains("changes no code"), "{path}");
     }
 }
 
