@@ -19,6 +19,8 @@ pub struct Outcome {
     pub winner: Option<usize>,
     /// The strongest check that it passed.
     pub verified: Verified,
+    /// The test or command that fails without the patch and passes with it, if `verified` rests on one.
+    pub verified_by: Option<String>,
     /// Why it won, or why nothing did.
     pub reason: String,
     /// The stage of selection that settled it.
@@ -66,6 +68,14 @@ pub struct CandidateOutcome {
     pub flaky: Vec<String>,
     /// Whether `--accept` passed.
     pub accepted: Option<bool>,
+    /// Another check that it fails, such as `--check`.
+    pub fault: Option<String>,
+    /// How many tests took part, for each test command that applies to it.
+    pub suites: Vec<offshoot_history::SuiteCounts>,
+    /// Each change that no test judged, and why.
+    pub untested: Vec<String>,
+    /// The check that its author declared, without and with the patch.
+    pub reproduction: Option<offshoot_history::ReproductionRun>,
     /// Where it left another attempt; null if it started from scratch.
     pub branched_from: Option<BranchedFrom>,
     /// The model that made it.
@@ -134,6 +144,7 @@ impl Outcome {
             patch: verdict.winner.and_then(|winner| candidates.get(winner)?.patch.clone()),
             winner: verdict.winner,
             verified: verdict.verified,
+            verified_by: verdict.verified_by.clone(),
             reason: verdict.reason.clone(),
             decided_by: verdict.decided_by,
             none_of_these: verdict.none_of_these,
@@ -177,6 +188,10 @@ impl CandidateOutcome {
             fixed: checks.fixed,
             flaky: checks.flaky,
             accepted: checks.accepted,
+            fault: checks.fault,
+            suites: checks.suites,
+            untested: checks.untested,
+            reproduction: checks.reproduction,
             branched_from: from.map(BranchedFrom::from),
             model: attempt.map(|attempt| attempt.start.model.clone()),
             steps: attempt.map_or(0, |attempt| attempt.steps.len()),

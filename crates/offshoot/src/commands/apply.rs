@@ -103,7 +103,7 @@ fn fault_of(candidate: &CandidateOutcome) -> Option<String> {
     let broken =
         (!candidate.regressions.is_empty()).then(|| format!("breaks {}", words::some_of(&candidate.regressions, 3)));
     let rejected = (candidate.accepted == Some(false)).then(|| "fails the acceptance command".to_owned());
-    broken.or(rejected).or_else(|| candidate.dropped.clone())
+    broken.or(rejected).or_else(|| candidate.fault.clone()).or_else(|| candidate.dropped.clone())
 }
 
 /// Returns what to tell the user.

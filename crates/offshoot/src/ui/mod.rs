@@ -6,6 +6,7 @@ pub mod commit_message;
 pub mod details;
 pub mod diff;
 pub mod events;
+mod evidence;
 mod fields;
 pub mod line;
 pub mod progress;

@@ -51,6 +51,9 @@ impl Summary<'_> {
     pub fn lines(&self, screen: Option<Screen>) -> Vec<Line> {
         let mut fields = Fields::new(screen);
         self.choice(&mut fields);
+        if let Some(winner) = self.winner() {
+            super::evidence::add(&mut fields, self.outcome, winner, self.longest_list());
+        }
         self.disputed_tests(&mut fields);
         self.others(&mut fields);
         self.spending(&mut fields);
@@ -266,6 +269,6 @@ pub fn verification(verified: Verified) -> (Style, &'static str, &'static str) {
         Verified::Accept => (GOOD, "Verified", "the acceptance command passes"),
         Verified::Reproduction => (GOOD, "Verified", "a test that fails without the patch passes with it"),
         Verified::Regressions => (DOUBT, "Tested", "no regression found, but no test shows that the issue is resolved"),
-        Verified::None => (DOUBT, "Unverified", "no test was run on it"),
+        Verified::None => (DOUBT, "Unverified", "no test shows that it breaks nothing, or that the issue is resolved"),
     }
 }

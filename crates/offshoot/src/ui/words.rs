@@ -107,6 +107,7 @@ pub fn checks(checks: &Checks) -> (Style, String) {
     let disputed = checks.contested.len() + checks.waived.len();
     let accept = checks.accepted.map(|passed| if passed { "passes --accept" } else { "fails --accept" }.to_owned());
     let tests = match &checks.regressions[..] {
+        [] if checks.fault.is_some() => checks.fault.clone(),
         [] if disputed > 0 => Some(format!("changes what {} expected", text::count(disputed, "test"))),
         [] => checks.ran.then(|| "breaks no test".into()),
         broken => Some(format!("breaks {}", some_of(broken, 1))),

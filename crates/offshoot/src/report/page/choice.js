@@ -36,6 +36,35 @@ function candidateName(index) {
   return attempt ? laneLink(attempt - 1) : label;
 }
 
+/** How many tests ran, what none of them judged, and the patch's own reproduction. */
+function testEvidence(index) {
+  const { suites, untested, reproduction } = candidates[index];
+  const counts = (suite) =>
+    html(
+      "p.quiet",
+      html("code", suite.command),
+      `: ${suite.ran_on_patch} ran, of ${suite.passed_on_base} passing on the base`,
+      suite.failed_on_base > 0 && ` and ${suite.failed_on_base} failing there`,
+      suite.not_run_because && `: ${suite.not_run_because}`,
+    );
+  const ending = (title, { status, output }) => [
+    html("p", `${title}: ${status == null ? "ran out of time" : `exit status ${status}`}`),
+    output && html("pre.output", output),
+  ];
+  const proof = isWinner(index) && !data.outcome.failure && data.outcome.verified_by;
+  return [
+    proof && html("p", "Verified by ", html("code", proof)),
+    suites.map(counts),
+    untested.map((why) => html("p.notice.warn", html("b", "Untested: "), why)),
+    reproduction &&
+      folded(`Its author's check${reproduction.shows_fix ? "" : ", which proves nothing"}`, () => [
+        html("pre.output", reproduction.command),
+        ending("Without the patch", reproduction.base),
+        ending("With it", reproduction.patched),
+      ]),
+  ];
+}
+
 /** What the checks found that the reader should see before trusting the patch. */
 function findings(index) {
   const { regressions, contested, waived, left_out: leftOut, dropped } = candidates[index];
@@ -54,6 +83,7 @@ function findings(index) {
     list("warn", "Waived: these fail, and the tester found that they contradict the issue", waived),
     list("plain", "Set aside as flaky", checks?.flaky),
     list("plain", "Left out of the patch", leftOut),
+    testEvidence(index),
     checks?.failure_output &&
       folded("What the failing checks printed", () => html("pre.output", checks.failure_output)),
   ];

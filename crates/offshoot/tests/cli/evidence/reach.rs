@@ -75,3 +75,24 @@ fn a_reproduction_that_never_runs_the_fix_is_shown_and_verifies_nothing() {
         );
     }
 }
+
+#[test]
+fn the_summary_and_the_json_give_the_counts_the_proof_and_what_is_untested() {
+    let repo = buggy_with(&[
+        (TESTS, "", "\n    def test_half(self):\n        self.assertEqual(mean([1, 2]), 1.5)\n"),
+        ("web/app.js", "", "function f() { return 1 }\n"),
+    ]);
+    let offshoot = offshoot(&repo);
+    let chosen = select_with(&offshoot, &repo, &[&[mean(FIX), ("web/app.js", "1", "2")]], &[]);
+    let json = chosen.outcome.json();
+    let (candidate, proof) = (&json["candidates"][0], json["verified_by"].as_str().unwrap());
+    let suite = &candidate["suites"][0];
+    assert!(proof.ends_with("test_half") && suite["failed_on_base"] == 1, "{json}");
+    assert!(suite["ran_on_patch"] == suite["passed_on_base"] && suite["ran_on_patch"] != 0, "{json}");
+    assert!(candidate["untested"][0].as_str().unwrap().starts_with("web/app.js"), "{json}");
+    let shown = offshoot.run(&["show"]);
+    let said = shown.stdout + &shown.stderr;
+    for line in [&format!("By {proof}"), "passing on the base and 1 failing there", "Untested web/app.js"] {
+        assert!(said.contains(line), "{said}");
+    }
+}
