@@ -22,6 +22,7 @@ mod strategies;
 pub mod support;
 mod toy_bugs;
 mod tree_search;
+mod verdicts;
 
 use std::process::ExitCode;
 
@@ -55,6 +56,10 @@ enum Benchmark {
     ToyBugs(toy_bugs::Options),
     /// What regressions and cross-run tests add to selection, with real pools' tests really run
     Evidence(evidence::Options),
+    /// Planted faults and real commits in installed projects get a true verdict
+    Verdicts(verdicts::Options),
+    /// The time from an attempt's end to the verdict, beside the suite's own
+    VerdictTime,
     /// Branches of recorded runs find their prefix's files and resend its bytes
     Branches(branches::Options),
     /// What recorded runs cost under `replay`, beside a perfect cache and none
@@ -100,6 +105,8 @@ impl Benchmark {
             Self::CodeGraph(options) => code_graph::run(context, options, report),
             Self::Localisation(options) => localisation::run(context, options, report),
             Self::Evidence(options) => evidence::run(context, options, report),
+            Self::Verdicts(options) => verdicts::run(context, options, report),
+            Self::VerdictTime => verdicts::timing::run(context, report),
             Self::Recorded(options) => recorded::run(context, options, report),
             Self::Demo(options) => demo::run(context, options, report),
             Self::ToyBugs(options) => toy_bugs::run(context, options, report),
