@@ -22,6 +22,7 @@ const UNTIMED: &[&str] = &[
     "caching",
     "crashes",
     "localisation",
+    "reviews",
     "strategies",
     "branches",
     "selection",

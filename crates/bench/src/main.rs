@@ -14,6 +14,7 @@ mod localisation;
 mod overhead;
 mod recorded;
 mod report_speed;
+mod reviews;
 mod scale;
 mod selection;
 mod selection_speed;
@@ -72,6 +73,8 @@ enum Benchmark {
     Report(report_speed::Options),
     /// Pinning, a step and memory on a repository of 70,000 files, and with a 5 GB build directory
     Large(large::Options),
+    /// Resolve rate, attempts and honesty of `auto` with a reviewer, from a strong model's kept answers
+    Reviews(reviews::Options),
     /// How often `evidence` picks a right patch, with no model and no tests
     Selection,
     /// The time to choose among 11 and 110 patches
@@ -112,6 +115,7 @@ impl Benchmark {
             Self::ToyBugs(options) => toy_bugs::run(context, options, report),
             Self::Branches(options) => branches::run(context, options, report),
             Self::Report(options) => report_speed::run(context, options, report),
+            Self::Reviews(options) => reviews::run(context, options, report),
             Self::Selection => selection::run(context, report),
             Self::SelectionSpeed(options) => selection_speed::run(context, options, report),
             Self::Strategies(options) => strategies::run(context, options, report),

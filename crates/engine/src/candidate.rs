@@ -22,6 +22,8 @@ pub struct Candidate {
     pub fault: Option<String>,
     /// Candidates that inherited an edit from one another have the same family.
     pub family: usize,
+    /// The families whose patches its author was shown.
+    pub shown_families: Vec<usize>,
     /// The check that its author declared.
     pub reproduction: Option<Reproduction>,
     /// Its author's last checkpoint, if that has files that were left out of the patch.
@@ -81,6 +83,7 @@ impl Candidate {
             attempt: Some(index),
             patch: attempt.patch(),
             family: tree.given.len() + tree.family(index),
+            shown_families: attempt.start.shown.iter().map(|&shown| tree.given.len() + tree.family(shown)).collect(),
             reproduction: attempt.reproduction().cloned(),
             left_out_at: attempt.steps.last().filter(|_| has_left_out_files).map(|step| step.checkpoint.clone()),
             summary: attempt.summary().map(str::to_owned),

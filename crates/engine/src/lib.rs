@@ -8,6 +8,7 @@
 //! | `run`, [`outcome`] | wiring and the public interface |
 //! | `scheduler` | carries out a strategy's moves, then has a patch chosen |
 //! | [`select`], [`strategy`] | which patch wins; where the next attempts start |
+//! | `review`, `view` | has a model read a patch; what such a model is shown |
 //! | [`checks`], `coder` | runs tests on a patch; makes one attempt |
 //! | `agent`, `tools` | the loop of model calls and tool calls |
 //! | [`footprint`], [`candidate`] | a patch, and what it edits |
@@ -24,12 +25,14 @@ pub mod footprint;
 pub mod hash;
 pub mod outcome;
 pub mod prompt;
+mod review;
 mod run;
 mod scheduler;
 pub mod select;
 pub mod services;
 pub mod strategy;
 mod tools;
+mod view;
 
 pub use error::{Error, Result};
 pub use run::{Retry, Run, Submission};

@@ -1,6 +1,8 @@
 //! A run's result, as `--json` prints it. Fields may be added in later releases; none is removed or changed.
 
-use offshoot_history::{Assessment, Attempt, BranchPoint, Ending, Role, Stage, StopReason, Tree, Verified};
+use offshoot_history::{
+    Assessment, Attempt, BranchPoint, Ending, NoChange, Review, Role, Stage, StopReason, Tree, Verified,
+};
 use offshoot_model::Usage;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -27,7 +29,9 @@ pub struct Outcome {
     pub decided_by: Option<Stage>,
     /// The selector agents found every candidate wrong, and the winner is only the one that the evidence favours.
     pub none_of_these: bool,
-    /// The check that even the winner fails. The exit status is then 1.
+    /// Set if the attempts chose to make no patch. `reason` then has their evidence.
+    pub no_change: Option<NoChange>,
+    /// The check that even the winner fails, or that the reviewer doubts it. The exit status is then 1.
     pub failure: Option<String>,
     /// Why no more attempts were made; null while the run is unfinished.
     pub stopped: Option<StopReason>,
@@ -56,11 +60,13 @@ pub struct CandidateOutcome {
     pub dropped: Option<String>,
     /// What the evidence ranks by: edit overlap, from 0 to 1, plus points for tests.
     pub score: Option<f64>,
+    /// What the reviewer said of it; null if it was not reviewed.
+    pub review: Option<Review>,
     /// Tests that pass on the base and not with this patch.
     pub regressions: Vec<String>,
     /// Failing tests that the patch itself rewrites, so that they fail on the base and pass with it.
     pub contested: Vec<String>,
-    /// Failing tests that the tester agent found to contradict the issue.
+    /// Failing tests that the reviewer or the tester found to contradict the issue.
     pub waived: Vec<String>,
     /// Tests that fail on the base and pass with this patch.
     pub fixed: Vec<String>,
@@ -148,6 +154,7 @@ impl Outcome {
             reason: verdict.reason.clone(),
             decided_by: verdict.decided_by,
             none_of_these: verdict.none_of_these,
+            no_change: verdict.no_change,
             failure: verdict.failure.clone(),
             stopped: tree.stop,
             candidates,
@@ -182,6 +189,7 @@ impl CandidateOutcome {
             cluster: assessment.map_or(index, |assessment| assessment.cluster),
             dropped: assessment.and_then(|assessment| Some(assessment.dropped.as_ref()?.reason.clone())),
             score: assessment.and_then(|assessment| assessment.score),
+            review: assessment.and_then(|it| it.review.clone()).or_else(|| attempt?.review.clone()),
             regressions: checks.regressions,
             contested: checks.contested,
             waived: checks.waived,

@@ -29,12 +29,13 @@ pub const PROMPTS: &[Prompt] = catalog! {
     "coder/direct": ["direct", "direct_rejection", "direct_system"]
     "coder": ["coder", "issue"]
     "agent": ["compaction"]
+    "review": ["comparison", "review", "reviewer"]
     "select": ["debate", "debate_turn", "judge", "patches", "selector", "tester", "tester_task", "verifier", "voter"]
     "strategy/mcts/value": ["value", "value_step"]
 };
 
 /// Without these a model would be paid to work on nothing.
-const ESSENTIAL_VALUES: [&str; 2] = ["issue", "patches"];
+const ESSENTIAL_VALUES: [&str; 3] = ["issue", "patch", "patches"];
 
 /// The template of that name. A name that [`PROMPTS`] lacks does not compile.
 macro_rules! prompt {

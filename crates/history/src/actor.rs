@@ -13,6 +13,8 @@ pub enum Role {
     Coder,
     /// Chooses and writes tests.
     Tester,
+    /// Reads one patch, and compares those that it is unsure of.
+    Reviewer,
     /// Judges, votes or debates.
     Selector,
     /// Scores the steps of tree search.

@@ -3,6 +3,7 @@
 use crate::actor::Actor;
 use crate::checks::{AttemptCrossRun, Checks};
 use crate::moves::{Move, StopReason};
+use crate::review::Review;
 use crate::settings::Settings;
 use crate::step::{OpeningPrompt, Step};
 use crate::test_plan::TestPlan;
@@ -42,6 +43,9 @@ pub enum Event {
     Ended { attempt: usize, ending: Ending, left_out: Vec<String> },
     /// The tests were run on an attempt's patch.
     Checked { attempt: usize, checks: Box<Checks> },
+    /// The reviewer was asked about an attempt's patch or a given one, and its waivers hold from here on. Patches with
+    /// one key share a review. There is none if the answer could not be read or afforded.
+    Reviewed { attempt: Option<usize>, key: String, review: Option<Review> },
     /// Of the attempt's first step that had no value.
     Valued { attempt: usize, value: Value },
     /// The attempts' own tests were run on one another.

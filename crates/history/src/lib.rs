@@ -12,6 +12,7 @@ mod checks;
 mod event;
 mod moves;
 pub mod path;
+mod review;
 mod settings;
 mod step;
 pub mod store;
@@ -28,8 +29,11 @@ pub use checks::{
 };
 pub use event::{Ending, Event, GivenPatch, Value};
 pub use moves::{BranchPoint, Expansion, Move, Start, StopReason, Uct};
+pub use review::{Review, Waiver};
 pub use settings::{CoderKind, MAX_ATTEMPTS, MAX_ISSUE_BYTES, MctsSettings, Settings, Tests};
 pub use step::{EditedFile, OpeningPrompt, Splice, Step, StepOutline, Undo, UndoChange};
 pub use test_plan::{TestPlan, TesterWaiver};
 pub use tree::{Attempt, Dangling, HelperConversation, Node, Spent, Tree, ValuedTree};
-pub use verdict::{Assessment, Ballot, Choice, Coverage, CrossRun, Dropped, Stage, StageRecord, Verdict, Verified};
+pub use verdict::{
+    Assessment, Ballot, Choice, Coverage, CrossRun, Dropped, NoChange, Stage, StageRecord, Verdict, Verified,
+};

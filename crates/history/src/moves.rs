@@ -46,6 +46,9 @@ pub struct Start {
     pub note: Option<String>,
     /// The note holds advice from the user, which earlier attempts did not have.
     pub hinted: bool,
+    /// The attempts whose patches the note shows. This attempt is not independent of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shown: Vec<usize>,
 }
 
 /// One piece of work. Without an expansion to bound it, an attempt goes on to its end.
@@ -75,6 +78,10 @@ pub enum StopReason {
     Budget,
     /// A patch passed `--accept` with no regression.
     Accepted,
+    /// A patch failed no check, and the reviewer is confident of it.
+    Confident,
+    /// Independent attempts ended on purpose with no patch.
+    NoChange,
     /// Independent attempts agreed.
     Agreement,
     /// Tree search reached its limit of iterations.
@@ -91,6 +98,8 @@ impl fmt::Display for StopReason {
             StopReason::Attempts => "every attempt was made",
             StopReason::Budget => "the budget was spent",
             StopReason::Accepted => "a patch passed --accept with no regression",
+            StopReason::Confident => "a patch failed no check, and the reviewer is confident of it",
+            StopReason::NoChange => "independent attempts found nothing to change",
             StopReason::Agreement => "independent attempts agreed",
             StopReason::Iterations => "the search reached its limit of iterations",
             StopReason::Exhausted => "the search had nothing left to expand",

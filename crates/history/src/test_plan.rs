@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::checks::Reproduction;
+use crate::review::Waiver;
 use serde::{Deserialize, Serialize};
 
 /// What the tester decided about the tests.
@@ -31,9 +32,6 @@ pub struct TesterWaiver {
 impl TestPlan {
     /// A waiver covers every parameter and subtest of its test.
     pub fn waives(&self, name: &str) -> bool {
-        let covers = |test: &str| {
-            name.strip_prefix(test).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '/', ' ']))
-        };
-        self.waivers.iter().any(|waiver| waiver.test == name || waiver.test.contains("::") && covers(&waiver.test))
+        self.waivers.iter().any(|waiver| Waiver::covers(&waiver.test, name))
     }
 }

@@ -1,6 +1,7 @@
 //! The outcome of a selection, with all that led to it.
 
 use crate::checks::{Checks, Matrix, TestOutcome};
+use crate::review::Review;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,8 @@ pub struct Verdict {
     pub verified_by: Option<String>,
     /// A model selector found every candidate wrong. The winner is then the one that the evidence favours.
     pub none_of_these: bool,
+    /// Why there is no winner, if the attempts chose to make no patch.
+    pub no_change: Option<NoChange>,
     /// One for each candidate.
     pub assessments: Vec<Assessment>,
     /// In the order in which they ran.
@@ -59,6 +62,18 @@ impl Verdict {
     }
 }
 
+/// A conclusion that is reached with no patch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum NoChange {
+    /// The code already does what it should.
+    #[strum(to_string = "no change is needed")]
+    NoChangeNeeded,
+    /// What the issue reports could not be made to happen.
+    #[strum(to_string = "cannot reproduce the issue")]
+    CannotReproduce,
+}
+
 /// What selection found about one candidate.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -67,6 +82,8 @@ pub struct Assessment {
     pub cluster: usize,
     /// What the tests said.
     pub checks: Checks,
+    /// What the reviewer said.
+    pub review: Option<Review>,
     /// Why it was out before any ranking.
     pub dropped: Option<Dropped>,
     /// The votes of its cluster.
@@ -120,7 +137,9 @@ pub enum Stage {
     Overlap,
     /// The tests written for this issue.
     Tests,
-    /// A judge, voters, values or a debate.
+    /// The reviewer's confidence in each patch.
+    Review,
+    /// A comparison, a judge, voters, values or a debate.
     Models,
 }
 

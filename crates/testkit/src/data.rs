@@ -31,7 +31,8 @@ pub struct Task {
     pub repo: String,
     /// The commit with the bug.
     pub base_commit: String,
-    /// The project's release.
+    /// The project's release, if the data set gives it.
+    #[serde(default)]
     pub version: String,
     /// The issue.
     pub problem_statement: String,

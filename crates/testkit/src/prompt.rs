@@ -136,6 +136,11 @@ impl Prompt {
         self.tools.iter().any(|tool| tool == name)
     }
 
+    /// Whether this asks for a review of one patch.
+    pub fn is_review(&self) -> bool {
+        self.schema.as_ref().is_some_and(|schema| schema["properties"].get("confidence").is_some())
+    }
+
     /// Whether the system prompt or any message contains `text`.
     pub fn mentions(&self, text: &str) -> bool {
         self.system.contains(text) || self.messages.iter().any(|message| message.text.contains(text))

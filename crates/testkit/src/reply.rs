@@ -116,6 +116,11 @@ impl Reply {
         Self { http: Some(reply), ..Self::default() }
     }
 
+    /// A reviewer's answer that waives no test.
+    pub fn review(confidence: u8, faults: &[&str]) -> Self {
+        Self::json(json!({"explanation": "Read it.", "faults": faults, "waived": [], "confidence": confidence}))
+    }
+
     /// An error status with a body in the shape that all four dialects share.
     pub fn error(status: u16, message: &str) -> Self {
         Self::http(HttpReply::json(status, &json!({"error": {"message": message}})))
@@ -163,7 +168,12 @@ pub(crate) fn tokens(bytes: usize) -> u64 {
 }
 
 /// The step at the prompt's depth, and `task_done` past the last. Going by depth serves branches and resumed runs too.
+///
+/// As a reviewer, it is confident of every patch.
 pub fn script(steps: &[Reply], prompt: &Prompt) -> Reply {
+    if prompt.is_review() {
+        return Reply::review(90, &[]);
+    }
     steps.get(prompt.depth()).cloned().unwrap_or_else(Reply::task_done)
 }
 

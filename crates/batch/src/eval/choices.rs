@@ -20,12 +20,14 @@ pub struct Choice {
     pub winner: Option<usize>,
     reason: String,
     assessments: Vec<Assessment>,
+    /// What the choice cost, in dollars; null if the model has no price or none was called.
+    pub cost_usd: Option<f64>,
 }
 
 impl Choice {
-    fn of(task: &Task, verdict: Verdict) -> Choice {
+    pub(super) fn of(task: &Task, verdict: Verdict, cost_usd: Option<f64>) -> Choice {
         let Verdict { winner, reason, assessments, .. } = verdict;
-        Choice { instance_id: task.instance_id.clone(), winner, reason, assessments }
+        Choice { instance_id: task.instance_id.clone(), winner, reason, assessments, cost_usd }
     }
 }
 
@@ -38,6 +40,10 @@ pub struct Experiment<'a> {
     pub clones: Option<&'a Path>,
     /// A selector to run in real checkouts.
     pub real_runs: Option<RealRuns<'a>>,
+    /// Score that selector as `review`, and `auto` with it. This needs no checkout, and runs no test.
+    pub only_reviews: bool,
+    /// The most attempts that `auto` may make in that case.
+    pub attempts: usize,
     /// A file of recorded runs, whose token counts let strategies be scored.
     pub recordings: Option<&'a Path>,
     /// How many random orders of each pool a strategy is averaged over.
@@ -65,16 +71,22 @@ impl Experiment<'_> {
         for task in tasks {
             let candidates = self.candidates(task)?;
             for (selector, (_, choices)) in selectors.into_iter().zip(&mut results) {
-                choices.push(Choice::of(task, select::choose_offline(selector, &candidates)));
+                choices.push(Choice::of(task, select::choose_offline(selector, &candidates), None));
             }
         }
         Ok(results)
     }
 
+    /// Reviews can do without a repository that has no clone. Any other selector would be scored on a silent mixture.
+    pub(super) fn base_of(&self, task: &Task) -> Result<Option<Base>> {
+        let is_needed =
+            |clones: &&Path| !self.only_reviews || !clones.is_dir() || Base::clone_in(clones, task).exists();
+        self.clones.filter(is_needed).map(|clones| Base::find(clones, task)).transpose()
+    }
+
     pub(super) fn candidates(&self, task: &Task) -> Result<Vec<Candidate>> {
         let mut candidates = task.offline_candidates();
-        let Some(clones) = self.clones else { return Ok(candidates) };
-        let base = Base::find(clones, task)?;
+        let Some(base) = self.base_of(task)? else { return Ok(candidates) };
         for (candidate, submission) in candidates.iter_mut().zip(&task.patches) {
             match offshoot_patch::changes(&submission.bytes, |path| base.read(path)) {
                 Ok(changes) => candidate.changes = changes,
@@ -90,28 +102,34 @@ impl Experiment<'_> {
             self.clones.context("models and tests need the repositories. Name their directory with --repos")?;
         let (mut spent, mut choices) = (0.0, Vec::new());
         for (task, is_worth_it) in tasks.iter().zip(is_worth_it) {
-            let verdict = if *is_worth_it {
-                runs.run(clones, task, &mut spent).with_context(|| format!("cannot choose for {}", task.instance_id))?
+            let choice = if *is_worth_it {
+                runs.run(clones, task, spent).with_context(|| format!("cannot choose for {}", task.instance_id))?
             } else {
-                select::choose_offline("evidence", &task.offline_candidates())
+                Choice::of(task, select::choose_offline("evidence", &task.offline_candidates()), None)
             };
-            choices.push(Choice::of(task, verdict));
+            spent += choice.cost_usd.unwrap_or_default();
+            choices.push(choice);
         }
         Ok((runs.name.clone(), choices))
     }
 }
 
 impl RealRuns<'_> {
-    fn run(&self, clones: &Path, task: &Task, spent: &mut f64) -> Result<Verdict> {
+    /// Once the total is spent, the selectors fall back on the evidence.
+    pub(super) fn settings_after(&self, spent: f64, checkout: &Path, task: &Task) -> Result<Settings> {
+        let settings = (self.settings)(checkout, task.issue.clone())?;
+        let budget_usd = self.total_budget.map(|total| (total - spent).max(1e-9)).or(settings.budget_usd);
+        Ok(Settings { budget_usd, ..settings })
+    }
+
+    fn run(&self, clones: &Path, task: &Task, spent: f64) -> Result<Choice> {
         std::fs::create_dir_all(self.home)?;
         let (checkout, state) = (tempfile::tempdir()?, tempfile::tempdir_in(self.home)?);
         Base::find(clones, task)?.check_out(checkout.path())?;
-        let mut settings = (self.settings)(&checkout.path().canonicalize()?, task.issue.clone())?;
+        let mut settings = self.settings_after(spent, &checkout.path().canonicalize()?, task)?;
         if settings.tests == Tests::Detect {
             settings.tests = Tests::Off;
         }
-        // Once the total is spent, the selectors fall back on the evidence.
-        settings.budget_usd = self.total_budget.map(|total| (total - *spent).max(1e-9)).or(settings.budget_usd);
         let run = Run::create(&Store::new(state.path()), settings, Box::new(|_, _, _| {}))?;
         let solved = run.submit(&task.patches).and_then(|()| run.solve());
         let tree = run.tree().clone();
@@ -119,8 +137,7 @@ impl RealRuns<'_> {
         offshoot_sandbox::remove_tree(state.path())?;
         solved?;
         let (verdict, cost) = (tree.verdict.as_deref().cloned().unwrap_or_default(), tree.usage().cost_usd);
-        *spent += cost.unwrap_or_default();
         (self.on_choice)(&task.instance_id, &verdict.reason, cost);
-        Ok(verdict)
+        Ok(Choice::of(task, verdict, cost))
     }
 }

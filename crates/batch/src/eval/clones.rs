@@ -18,13 +18,17 @@ pub struct Base {
 }
 
 impl Base {
+    /// Where the task's repository should be.
+    pub fn clone_in(clones: &Path, task: &Task) -> PathBuf {
+        clones.join(Path::new(&task.repo).file_name().unwrap_or_default())
+    }
+
     pub fn find(clones: &Path, task: &Task) -> Result<Base> {
         let Task { instance_id, repo, .. } = task;
         let commit = task.base_commit.clone().filter(|commit| commit.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let commit =
             commit.with_context(|| format!("{instance_id} has no hash as `base_commit`. Leave out --repos"))?;
-        let name = Path::new(repo).file_name().unwrap_or_default();
-        let clone = std::path::absolute(clones.join(name))?;
+        let clone = std::path::absolute(Base::clone_in(clones, task))?;
         let is_there = git(&clone, &["cat-file", "-e", &format!("{commit}^{{commit}}")]).is_ok();
         ensure!(is_there, "{} is not a clone with commit {commit}. Clone {repo} there, or use --only", clone.display());
         Ok(Base { clone, commit, blobs: RefCell::default() })
@@ -44,6 +48,23 @@ impl Base {
         };
         self.blobs.borrow_mut().insert(path.to_owned(), blob.clone());
         Ok(blob)
+    }
+
+    /// Makes the directory `scratch/files` hold the base commit's files, rewriting only those that differ from last time.
+    pub fn write_files(&self, scratch: &Path) -> io::Result<PathBuf> {
+        let files = scratch.join("files");
+        std::fs::create_dir_all(&files)?;
+        if !scratch.join("HEAD").exists() {
+            git(scratch, &["init", "--quiet", "--bare"])?;
+        }
+        let objects = git(&self.clone, &["rev-parse", "--path-format=absolute", "--git-path", "objects"])?;
+        std::fs::write(scratch.join("objects/info/alternates"), objects)?;
+        let switch = ["--git-dir=.", "--work-tree=files", "checkout", "--quiet", "--force", "--detach", &self.commit];
+        // A partial clone lacks its largest files. Git then reports a failure, but has written all the others.
+        let has_switched =
+            || std::fs::read_to_string(scratch.join("HEAD")).is_ok_and(|it| it.starts_with(&self.commit));
+        git(scratch, &switch).map(drop).or_else(|error| if has_switched() { Ok(()) } else { Err(error) })?;
+        Ok(files)
     }
 
     /// Makes `directory` a repository with the base commit alone, so that no agent can read the real fix.

@@ -2,6 +2,7 @@
 
 mod choices;
 mod clones;
+mod reviews;
 mod score;
 mod strategies;
 
@@ -10,6 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 pub use choices::{Choice, Experiment, RealRuns};
+pub use reviews::{AutoReport, AutoResult, AutoScore};
 use score::Labels;
 pub use score::Score;
 use serde::Serialize;
@@ -26,6 +28,8 @@ pub struct Report {
     pub selectors: Vec<SelectorReport>,
     /// Empty without recorded runs.
     pub strategies: Vec<Point>,
+    /// Null unless patches were reviewed.
+    pub auto: Option<AutoReport>,
 }
 
 /// How one selector did.
@@ -47,14 +51,19 @@ impl Experiment<'_> {
     pub fn run(&self, pools: &Path, only: &str) -> Result<Report> {
         let (tasks, labels) = labelled(pools, only)?;
         let mut results = self.without_tests(&tasks)?;
-        if let Some(runs) = &self.real_runs {
+        let mut auto = None;
+        if let Some(runs) = self.real_runs.as_ref().filter(|_| self.only_reviews) {
+            let (choices, report) = self.by_review(runs, &tasks, &labels)?;
+            results.push(("review".into(), choices));
+            auto = Some(report);
+        } else if let Some(runs) = &self.real_runs {
             // Where all patches have one label every choice scores the same, so nothing is spent there.
             let is_worth_it: Vec<_> = labels.iter().map(Labels::are_mixed).collect();
             results.push(self.in_checkouts(runs, &tasks, &is_worth_it)?);
         }
         let selectors = results.into_iter().map(|(name, choices)| SelectorReport::of(name, choices, &tasks, &labels));
         let strategies = self.score_strategies(&tasks, &labels)?;
-        Ok(Report { tasks: tasks.len(), selectors: selectors.collect(), strategies })
+        Ok(Report { tasks: tasks.len(), selectors: selectors.collect(), strategies, auto })
     }
 }
 

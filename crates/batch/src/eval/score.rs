@@ -10,12 +10,19 @@ pub struct Labels(pub Vec<bool>);
 /// The chance that a task is resolved by the choice, by a random pick, and by a perfect one.
 #[derive(Clone, Copy, Default)]
 pub struct TaskResult {
-    chosen: f64,
-    random: f64,
-    perfect: f64,
+    pub chosen: f64,
+    pub random: f64,
+    pub perfect: f64,
 }
 
 impl Labels {
+    /// The chance that this many different patches, drawn at random, include a right one.
+    pub fn chance_within(&self, draws: usize) -> f64 {
+        let (all, wrong) = (self.0.len(), self.0.iter().filter(|resolved| !**resolved).count());
+        let all_wrong = (0..draws.min(all)).map(|drawn| wrong.saturating_sub(drawn) as f64 / (all - drawn) as f64);
+        1.0 - all_wrong.product::<f64>()
+    }
+
     pub fn are_mixed(&self) -> bool {
         self.0.contains(&true) && self.0.contains(&false)
     }

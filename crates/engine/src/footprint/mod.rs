@@ -1,5 +1,6 @@
 //! Where a patch edits code, and which tokens it adds and removes there.
 
+mod facts;
 mod lexer;
 mod parts;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 use std::collections::HashMap;
 
 use bstr::ByteSlice;
+pub(crate) use facts::{PatchFacts, read_facts};
 use lexer::{Style, tokens};
 use offshoot_patch::{Change, FileDiff, Hunk, Line, LineKind};
 

@@ -32,8 +32,9 @@ impl Retry {
         let hint = hint.map(|hint| format!("Advice from the user, which you should follow:\n\n{hint}"));
         let from = self.from.or_else(|| best_first_edit(&tree)).filter(|from| from.kept > 0);
         // A user who names the step knows what went wrong there, so only the hint is added.
-        let tried = if self.from.is_none() { strategy::hindsight::note(&tree) } else { None };
-        let note = tried.into_iter().chain(hint.clone()).reduce(|tried, hint| format!("{tried}\n\n{hint}"));
+        let told =
+            self.from.map_or_else(|| strategy::hindsight::with_note(&tree, Start::default()), |_| Start::default());
+        let note = told.note.into_iter().chain(hint.clone()).reduce(|tried, hint| format!("{tried}\n\n{hint}"));
         let mut starts: Vec<Start> = Vec::new();
         for _ in 0..self.attempts {
             let start = match from.or(self.from) {
@@ -41,7 +42,13 @@ impl Retry {
                 None => strategy::from_root(&tree, &starts),
             };
             let model = services.models.coder(&start.model)?.spec().name.clone();
-            starts.push(Start { model, note: note.clone(), hinted: hint.is_some(), ..start });
+            starts.push(Start {
+                model,
+                note: note.clone(),
+                hinted: hint.is_some(),
+                shown: told.shown.clone(),
+                ..start
+            });
         }
         Ok(starts.into_iter().map(Move::from).collect())
     }

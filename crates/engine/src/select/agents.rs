@@ -9,11 +9,8 @@ use super::ranking::{Ranking, VoteWeighting};
 use super::voting::{GROUP, VoteResult, Voting};
 use super::{Chooser, RankedSet, ballot};
 use crate::error::{Error, Result};
-use crate::footprint::AGREEMENT;
 
-/// A rival further than this behind the leader's score is not worth a model's time.
-const WITHIN_REACH: f64 = 0.35;
-const MOST_CONTENDERS: usize = 5;
+const MOST_REGRESSING_SHOWN: usize = 5;
 
 impl<'a> Chooser<'a> {
     pub(super) fn model(&self) -> Result<&'a Model> {
@@ -45,18 +42,6 @@ impl<'a> Chooser<'a> {
         !self.regressing(set).is_empty()
     }
 
-    /// Whether the choice hangs on whether the issue contradicts an existing test.
-    pub(super) fn may_need_a_waiver(&self, ranked_set: &RankedSet) -> bool {
-        let (regressing, leader) = (self.regressing(&ranked_set.set), ranked_set.ranking.leader());
-        let contests = |&index: &usize| {
-            !ranked_set.set.checks(index).contested.is_empty() || ranked_set.set.is_excused_by_rival(index)
-        };
-        let is_disputed = ranked_set.finalists().iter().any(contests) && !ranked_set.finalists().iter().all(contests);
-        is_disputed
-            || regressing.contains(&leader.best)
-            || !ranked_set.set.is_shown_to_fix(leader.best) && regressing.len() as f64 >= ranked_set.backing()
-    }
-
     /// Shows the tester the finalists and the patches that break a test, and returns the tests that it wrote.
     pub(super) fn consult_tester(&self, set: &CandidateSet, finalists: &[usize]) -> Result<Vec<Reproduction>> {
         if self.services.settings.tests == Tests::Off {
@@ -66,7 +51,7 @@ impl<'a> Chooser<'a> {
         regressing.extend(set.remaining.iter().filter(|&&index| !set.checks(index).contested.is_empty()));
         regressing.dedup_by_key(|index| set.facts[*index].key);
         regressing.retain(|index| finalists.iter().all(|other| set.facts[*other].key != set.facts[*index].key));
-        let shown = finalists.iter().take(GROUP).chain(regressing.iter().take(MOST_CONTENDERS));
+        let shown = finalists.iter().take(GROUP).chain(regressing.iter().take(MOST_REGRESSING_SHOWN));
         let shown: Vec<_> = shown.map(|&index| &set.candidates[index]).collect();
         match super::tester::consult(self.services, self.checker, &shown) {
             Ok(plan) => Ok(plan.tests),
@@ -128,34 +113,6 @@ impl<'a> Chooser<'a> {
         set.record(Stage::Models, why.to_owned());
         set.verdict.ballots = ballots;
         Ok(set.into_verdict(decision))
-    }
-}
-
-impl RankedSet<'_> {
-    /// Patches a token apart can differ in being right, so where tests run, likeness counts only with a shown fix.
-    fn agrees_with_leader(&self, index: usize) -> bool {
-        let (leader, set) = (self.ranking.leader().best, &self.set);
-        let is_alike = || set.facts[leader].footprint.agreement(&set.facts[index].footprint) >= AGREEMENT;
-        index == leader || (set.is_shown_to_fix(leader) || !set.checks(leader).ran) && is_alike()
-    }
-
-    /// The votes of the leader and of the clusters that agree with it.
-    fn backing(&self) -> f64 {
-        let allies = self.ranking.clusters.iter().filter(|cluster| self.agrees_with_leader(cluster.best));
-        allies.map(|cluster| cluster.votes).sum()
-    }
-
-    /// The leader, and the rivals that the evidence has not put clearly behind it.
-    pub(super) fn contenders(&self) -> Vec<usize> {
-        let (leader, clusters) = (self.ranking.leader(), &self.ranking.clusters);
-        let has_majority = self.backing() > clusters.iter().map(|cluster| cluster.votes).sum::<f64>() / 2.0;
-        let rivals = clusters[1..].iter().filter(|rival| {
-            let is_close =
-                !has_majority && !self.agrees_with_leader(rival.best) && leader.score() - rival.score() < WITHIN_REACH;
-            let is_level = rival.test_points == leader.test_points && !self.set.is_excused_by_rival(rival.best);
-            rival.test_points > leader.test_points || is_level && is_close
-        });
-        [leader].into_iter().chain(rivals).take(MOST_CONTENDERS).map(|cluster| cluster.best).collect()
     }
 }
 

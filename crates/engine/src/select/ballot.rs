@@ -1,11 +1,10 @@
 //! Asking one model for its opinion of some candidates.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use offshoot_history::{Actor, Ballot, Choice, Role, TestOutcome, text};
 use offshoot_model::{Model, Schema, ToolSpec};
-use offshoot_sandbox::{Change, Sandbox, patch};
+use offshoot_sandbox::{Sandbox, patch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,6 +15,7 @@ use crate::error::Result;
 use crate::hash::{generator, hash};
 use crate::prompt::{Prompt, prompt};
 use crate::services::{Question, Services};
+use crate::view::{PatchView, related_code, show_shared_hunks_once, some_of};
 
 pub(super) const SYSTEM: Prompt = prompt!("selector");
 const PATCHES: Prompt = prompt!("patches");
@@ -24,8 +24,8 @@ const VERIFIER: Prompt = prompt!("verifier");
 const VOTER: Prompt = prompt!("voter");
 
 const MOST_STEPS: usize = 30;
-const MOST_NAMES: usize = 10;
 const LONGEST_PATCH: usize = 20_000;
+const LONGEST_PATCHES: usize = 120_000;
 const LONGEST_REASON: usize = 4_000;
 
 #[derive(Deserialize)]
@@ -120,11 +120,6 @@ fn answer_schema(name: &str, answer: Value) -> Value {
     })
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let names: BTreeSet<_> = names.collect();
-    names.into_iter().take(MOST_NAMES).map(|name| text::headline(name, 200)).collect()
-}
-
 /// The candidates as one voter sees them.
 pub(super) struct VoterView<'a> {
     services: &'a Services,
@@ -172,24 +167,26 @@ impl<'a> VoterView<'a> {
     }
 
     pub(super) fn render(&self, prompt: Prompt) -> Result<String> {
-        let patches: Vec<_> = self.shown.iter().map(|&index| self.show(index)).collect();
-        let patches = self.services.prompts.render(PATCHES, json!({ "patches": patches }))?;
-        let (issue, root) = (&self.services.settings.issue, self.services.workspace.root().to_string_lossy());
+        let Services { settings, prompts, workspace, graph, .. } = self.services;
+        let longest = LONGEST_PATCH.min(LONGEST_PATCHES / self.shown.len().max(1));
+        let view = |&index: &usize| PatchView::of(self.set.judged(index), Some(graph), longest);
+        let mut views: Vec<_> = self.shown.iter().map(view).collect();
+        let related = related_code(self.services.reading(), &self.set.candidates[self.shown[0]], &views[0])?;
+        show_shared_hunks_once(&mut views);
+        let patches: Vec<_> = self.shown.iter().zip(views).map(|(&index, view)| self.show(index, view)).collect();
+        let patches = prompts.render(PATCHES, json!({ "patches": patches, "related": related }))?;
+        let (issue, root) = (&settings.issue, workspace.root().to_string_lossy());
         let values = json!({ "issue": issue, "root": root, "directory": self.directory, "patches": patches, "count": self.shown.len() });
-        self.services.prompts.render(prompt, values)
+        prompts.render(prompt, values)
     }
 
-    fn show(&self, index: usize) -> ShownPatch {
-        let (changes, facts) = (&self.set.candidates[index].changes, &self.set.facts[index]);
-        let is_shown = |change: &Change| !facts.changes_code || facts.footprint.includes(&change.path);
-        let (fix, others): (Vec<_>, Vec<_>) = changes.iter().cloned().partition(is_shown);
-        let checks = self.set.checks(index);
-        let fails = self.set.cross_run_tests(index, TestOutcome::Fail).into_iter().map(|row| &row.name);
+    fn show(&self, index: usize, view: PatchView) -> ShownPatch {
+        let fails = self.set.cross_run_tests(index, TestOutcome::Fail).into_iter().map(|row| row.name.clone());
         ShownPatch {
-            text: text::clip(patch::render(&fix).trim_end(), LONGEST_PATCH).into_owned(),
-            other_files: listed(others.iter().map(|change| &change.path)),
-            breaks: listed(checks.regressions.iter().chain(&checks.contested)),
-            fails: listed(fails),
+            text: view.text(),
+            other_files: view.other_files,
+            breaks: some_of(&Vec::from_iter(self.set.checks(index).unexcused().cloned())),
+            fails: some_of(&Vec::from_iter(fails)),
         }
     }
 

@@ -8,8 +8,9 @@ use offshoot_history::{
 };
 use text::count;
 
-use super::facts::{self, PatchFacts};
 use crate::candidate::Candidate;
+use crate::footprint::{AGREEMENT, PatchFacts, read_facts};
+use crate::view::Judged;
 
 #[derive(Clone)]
 pub(super) struct CandidateSet<'a> {
@@ -33,7 +34,7 @@ pub(super) enum RegressionFilter {
 impl<'a> CandidateSet<'a> {
     /// The candidates that apply, parse and change something.
     pub fn new(candidates: &'a [Candidate], has_accept: bool) -> CandidateSet<'a> {
-        CandidateSet::with_facts(candidates, facts::read(candidates).into(), has_accept)
+        CandidateSet::with_facts(candidates, read_facts(candidates).into(), has_accept)
     }
 
     pub fn with_facts(candidates: &'a [Candidate], facts: Arc<[PatchFacts]>, has_accept: bool) -> CandidateSet<'a> {
@@ -82,10 +83,20 @@ impl<'a> CandidateSet<'a> {
         matrix.rows.iter().filter(|row| row.outcomes[position] == outcome).collect()
     }
 
-    /// Whether the candidate passes the acceptance command, or a test that fails on the base.
-    pub fn is_shown_to_fix(&self, index: usize) -> bool {
-        self.checks(index).accepted == Some(true)
-            || self.cross_run_tests(index, TestOutcome::Pass).into_iter().any(Row::shows_fix)
+    /// The candidate as a model is shown it.
+    pub fn judged(&self, index: usize) -> Judged<'_> {
+        Judged { candidate: &self.candidates[index], facts: &self.facts[index], checks: self.checks(index) }
+    }
+
+    /// Candidates with the same family share one vote. One that repeats a patch that it was shown joins that family.
+    pub fn family(&self, index: usize) -> usize {
+        let Candidate { family, shown_families, .. } = &self.candidates[index];
+        let is_copied = |&earlier: &usize| {
+            shown_families.contains(&self.candidates[earlier].family)
+                && self.facts[earlier].footprint.agreement(&self.facts[index].footprint) >= AGREEMENT
+        };
+        let copied = if shown_families.is_empty() { None } else { (0..index).find(is_copied) };
+        copied.map_or(*family, |earlier| self.family(earlier))
     }
 
     /// Runs the stages that follow from `checks`, which has an entry for each remaining candidate.
@@ -225,6 +236,8 @@ impl<'a> CandidateSet<'a> {
         let syntax = self.broken_syntax(winner).filter(|_| self.verdict.verified < Verified::Reproduction);
         let failure = self.rejection(winner).or_else(|| self.regression(winner));
         let failure = failure.or(syntax).or_else(|| self.checks(winner).fault.clone());
+        // The user's own command outranks a model's opinion.
+        let failure = failure.or_else(|| self.doubt(winner).filter(|_| self.verdict.verified != Verified::Accept));
         if !self.facts[winner].changes_code {
             reason.push_str("; it changes no code, only comments, layout, tests, documentation or scratch files");
         }

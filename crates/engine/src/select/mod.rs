@@ -6,9 +6,9 @@ mod agents;
 mod ballot;
 mod candidate_set;
 mod contests;
-mod facts;
 mod offline;
 mod ranking;
+mod reviews;
 mod selectors;
 mod tester;
 #[cfg(test)]
@@ -17,22 +17,26 @@ mod voting;
 
 use candidate_set::{CandidateSet, RegressionFilter};
 pub use offline::{ParsedPool, choose_offline};
-use offshoot_history::{Matrix, Reproduction, Tests, Verdict};
+use offshoot_history::{Attempt, Matrix, Reproduction, Tests, Tree, Verdict, text};
 use ranking::{Ranking, VoteWeighting};
 pub use selectors::{ModelUse, Selector, named, names};
 
 use crate::candidate::Candidate;
 use crate::checks::Checker;
 use crate::error::Result;
+use crate::review::Reviewer;
 use crate::services::Services;
+
+const LONGEST_REASON: usize = 2_000;
 
 /// Chooses among the candidates with the run's selector.
 pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candidate]) -> Result<Verdict> {
     let valid = CandidateSet::new(candidates, services.settings.accept.is_some());
     if valid.remaining.is_empty() {
-        return Ok(valid.into_verdict_without_winner());
+        return Ok(with_reason_for_no_change(valid.into_verdict_without_winner(), &services.journal.tree()));
     }
-    let (selector, chooser) = (named(&services.settings.selector)?, Chooser { services, checker, valid });
+    let selector = named(&services.settings.selector)?;
+    let chooser = Chooser { services, checker, reviewer: Reviewer::of(services.reading()), valid };
     let mut failed_final_run = Vec::new();
     let verdict = loop {
         let mut verdict = selector.choose(&chooser)?;
@@ -41,7 +45,10 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
         else {
             break verdict;
         };
-        let checks = checker.final_run(&candidates[winner])?;
+        let mut checks = checker.final_run(&candidates[winner])?;
+        if chooser.reviewer.is_some() {
+            checks.apply_review(verdict.assessments[winner].review.as_ref());
+        }
         if checks.passed() {
             verdict.assessments[winner].checks = checks;
             verdict.verify();
@@ -57,6 +64,15 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
     Ok(verdict)
 }
 
+/// Attempts that ended on purpose with no patch have an answer, which is more use than "nothing changed".
+fn with_reason_for_no_change(verdict: Verdict, tree: &Tree) -> Verdict {
+    let conclusions: Vec<_> = tree.attempts.iter().filter_map(Attempt::no_change).collect();
+    let Some(&(kind, said)) = conclusions.last() else { return verdict };
+    let attempts = text::count(tree.attempts.len(), "attempt");
+    let reason = format!("{kind}, by {} of {attempts}: {}", conclusions.len(), text::clip(said.trim(), LONGEST_REASON));
+    Verdict { no_change: Some(kind), reason, ..verdict }
+}
+
 fn by_vote(mut set: CandidateSet) -> Verdict {
     let ranking = Ranking::by_votes(&mut set, VoteWeighting::PerAttempt);
     RankedSet { set, ranking }.into_verdict()
@@ -66,25 +82,35 @@ fn by_vote(mut set: CandidateSet) -> Verdict {
 pub struct Chooser<'a> {
     services: &'a Services,
     checker: &'a Checker,
+    /// Only the selectors `auto` and `review` have one.
+    reviewer: Option<Reviewer<'a>>,
     valid: CandidateSet<'a>,
 }
 
 impl<'a> Chooser<'a> {
-    /// The set after the acceptance command and the base's tests.
+    /// The set after the acceptance command and the base's tests, less what the reviewer waives.
     fn checked(&self, filter: RegressionFilter) -> Result<CandidateSet<'a>> {
         let mut set = self.valid.clone();
         let check = |&index: &usize| self.checker.check(&set.candidates[index]);
-        let checks = self.services.workers.map(&set.remaining, check)?;
+        let mut checks = self.services.workers.map(&set.remaining, check)?;
+        if let Some(reviewer) = &self.reviewer {
+            set.add_reviews(reviewer, &mut checks)?;
+        }
         set.apply_checks(checks, filter);
         Ok(set)
     }
 
-    /// Every stage that needs no model, with the tester's tests if it wrote any.
+    /// Ranked by reviews if there are any, and below them by tests and overlap. `extra` are the tester's tests.
     fn ranked_by_evidence(&self, extra: &[Reproduction]) -> Result<RankedSet<'a>> {
-        let RankedSet { mut set, mut ranking } = RankedSet::by_overlap(self.checked_with_contests()?);
+        let set = match self.reviewer {
+            Some(_) => self.checked(RegressionFilter::Fewest)?,
+            None => self.checked_with_contests()?,
+        };
+        let RankedSet { mut set, mut ranking } = RankedSet::by_overlap(set);
         if let Some(matrix) = self.cross_run(&set, extra)? {
             ranking.weigh_tests(&mut set, matrix);
         }
+        ranking.weigh_reviews(&mut set);
         Ok(RankedSet { set, ranking })
     }
 

@@ -1,4 +1,4 @@
-//! Ordering the survivors by syntax clusters, edit overlap and the tests written for the issue.
+//! Ordering the survivors by syntax clusters, edit overlap, the tests written for the issue, and reviews.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -73,6 +73,8 @@ impl Ranking {
         };
         let same = |a: &usize, b: &usize| set.facts[*a].key == set.facts[*b].key;
         let mut clusters: Vec<_> = set.remaining.chunk_by(same).map(cluster).collect();
+        // Later sorts keep this order among equals, so a lasting test breaks every tie.
+        clusters.sort_by_key(|cluster| !brings_tests(set, cluster.best));
         clusters.sort_by(|a, b| b.votes.total_cmp(&a.votes));
         for cluster in &clusters {
             cluster.members.iter().for_each(|&index| set.verdict.assessments[index].votes = cluster.votes);
@@ -167,6 +169,31 @@ impl Ranking {
         }
     }
 
+    /// Ranks by the reviewer's confidence. The order so far only breaks ties.
+    pub fn weigh_reviews(&mut self, set: &mut CandidateSet) {
+        if set.remaining.iter().all(|&index| set.review(index).is_none()) {
+            return;
+        }
+        for cluster in &mut self.clusters {
+            let members = [cluster.best].into_iter().chain(cluster.members.iter().copied());
+            cluster.best = members.min_by_key(|&index| set.review_rank(index)).unwrap_or(cluster.best);
+        }
+        self.clusters.sort_by_key(|cluster| set.review_rank(cluster.best));
+        let (leader, second) = (self.leader().best, self.clusters.get(1).map(|second| second.best));
+        let label = set.label(leader);
+        let reason = match set.review(leader) {
+            None => format!("{label} has no review, and the reviewer doubts the others"),
+            Some(review) if second.is_none() => {
+                format!("the reviewer's confidence in {label} is {}", review.confidence)
+            }
+            Some(review) => format!("{label} has the reviewer's highest confidence ({})", review.confidence),
+        };
+        set.record(Stage::Review, reason.clone());
+        if second.is_some_and(|second| set.review_rank(second) != set.review_rank(leader)) {
+            self.lead = (Stage::Review, reason);
+        }
+    }
+
     fn sort_by_score(&mut self, set: &mut CandidateSet) {
         self.clusters.sort_by(|a, b| b.score().total_cmp(&a.score()));
         for cluster in &self.clusters {
@@ -199,7 +226,7 @@ fn brings_tests(set: &CandidateSet, index: usize) -> bool {
 }
 
 fn votes(set: &CandidateSet, weighting: VoteWeighting) -> HashMap<usize, f64> {
-    let family = |index: usize| set.candidates[index].family;
+    let family = |index: usize| set.family(index);
     let mut sizes: HashMap<usize, f64> = HashMap::new();
     set.remaining.iter().for_each(|&index| *sizes.entry(family(index)).or_default() += 1.0);
     let vote = |index| if weighting == VoteWeighting::PerAttempt { 1.0 } else { 1.0 / sizes[&family(index)] };
@@ -234,7 +261,7 @@ fn pass_shares(set: &CandidateSet, matrix: &Matrix) -> (HashMap<usize, f64>, f64
     let mut by_author: BTreeMap<Source, Vec<&[TestOutcome]>> = BTreeMap::new();
     for row in &matrix.rows {
         let author = match row.author {
-            Author::Candidate(position) => Source::Family(set.candidates[set.remaining[position]].family),
+            Author::Candidate(position) => Source::Family(set.family(set.remaining[position])),
             Author::Tester => Source::Tester,
             Author::Base => Source::Project,
         };

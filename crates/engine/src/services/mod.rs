@@ -8,6 +8,7 @@ mod mcp;
 mod memos;
 mod models;
 mod question;
+mod reading;
 mod workers;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use offshoot_history::Settings;
 use offshoot_sandbox::Workspace;
 use offshoot_syntax::CodeGraph;
 pub use question::Question;
+pub use reading::{DetachedServices, ReadingServices};
 pub use workers::Workers;
 
 use crate::prompt::Prompts;

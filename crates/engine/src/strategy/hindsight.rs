@@ -1,28 +1,34 @@
-//! What a branch is told about the attempts before it.
+//! Takes the tree, and gives what a branch is told about the attempts before it.
 
 use std::collections::BTreeSet;
 
-use offshoot_history::{Attempt, Tree, path, text};
-use text::clip;
+use offshoot_history::text::{clip, count};
+use offshoot_history::{Attempt, Author, Row, Start, TestOutcome, Tree, path};
 
 const MOST_ATTEMPTS_SHOWN: usize = 3;
 const LONGEST_PATCH: usize = 2000;
+const LONGEST_FAILURE: usize = 600;
 const MOST_TESTS_NAMED: usize = 5;
 
-/// The latest distinct patches and how each fared, or `None` if there are none.
-pub fn note(tree: &Tree) -> Option<String> {
-    let mut seen = BTreeSet::new();
-    let latest = (0..tree.attempts.len()).rev().filter_map(|index| Some((index, source_patch(&tree.attempts[index])?)));
-    let distinct = latest.filter(|(_, patch)| seen.insert(patch.clone())).take(MOST_ATTEMPTS_SHOWN);
-    let entries: Vec<_> =
-        distinct.map(|(it, patch)| format!("{}\n{}", clip(&patch, LONGEST_PATCH), fate(tree, it))).collect();
-    (!entries.is_empty()).then(|| {
+/// `start` with a note on the latest distinct patches and how each fared, if there are any.
+pub fn with_note(tree: &Tree, start: Start) -> Start {
+    let patches =
+        (0..tree.attempts.len()).rev().filter_map(|index| Some((index, source_patch(&tree.attempts[index])?)));
+    let (mut told, mut shown, mut entries) = (BTreeSet::new(), Vec::new(), Vec::new());
+    for (index, patch) in patches {
+        if told.len() < MOST_ATTEMPTS_SHOWN && told.insert(patch.clone()) {
+            entries.push(format!("{}\n{}", clip(&patch, LONGEST_PATCH), results(tree, index).join("\n")));
+        }
+        shown.extend(told.contains(&patch).then_some(index));
+    }
+    let note = (!entries.is_empty()).then(|| {
         format!(
             "Other attempts at this issue made these changes. None of them is in your sandbox.\n\n{}\n\n\
              Work out from the code what the right fix is, and do not repeat a mistake.",
             entries.join("\n\n")
         )
-    })
+    });
+    Start { note, shown, ..start }
 }
 
 fn source_patch(attempt: &Attempt) -> Option<String> {
@@ -30,21 +36,43 @@ fn source_patch(attempt: &Attempt) -> Option<String> {
     Some(diffs.filter_map(|edit| edit.diff.as_deref()).collect::<String>()).filter(|patch| !patch.is_empty())
 }
 
-fn fate(tree: &Tree, attempt: usize) -> String {
-    let checks = tree.attempts[attempt].checks.clone().unwrap_or_default();
-    let unfixed: Vec<_> = tree.cross_run.unfixed(attempt).map(|row| row.name.clone()).collect();
-    let list = |tests: &[String]| tests[..tests.len().min(MOST_TESTS_NAMED)].join(", ");
-    if !checks.regressions.is_empty() {
-        format!("That broke tests which passed before: {}.", list(&checks.regressions))
-    } else if checks.accepted == Some(false) {
-        "With that, the required command still fails.".into()
-    } else if !unfixed.is_empty() {
-        format!("With that, these checks of the issue still fail: {}.", list(&unfixed))
-    } else if tree.attempts[attempt].reproduction().is_some() && tree.cross_run.finds_no_fix_in(attempt) {
-        "Its author's own reproduction does not show that this fixes anything.".into()
-    } else if attempt < tree.doubted {
-        "Reviewers examined that and found it wrong.".into()
+/// What the attempt's patch passed, and then whose tests it failed and how.
+fn results(tree: &Tree, index: usize) -> Vec<String> {
+    let (attempt, cross_run) = (&tree.attempts[index], &tree.cross_run);
+    let checks = attempt.checks.clone().unwrap_or_default();
+    let mut lines = vec![if !checks.regressions.is_empty() {
+        let tests = &checks.regressions[..checks.regressions.len().min(MOST_TESTS_NAMED)];
+        format!("That broke tests which passed before: {}.", tests.join(", "))
+    } else if checks.ran && checks.waived.is_empty() && checks.contested.is_empty() {
+        "That passes the project's existing tests.".into()
     } else {
-        "That broke no test, but it is not known to resolve the whole issue.".into()
+        "The project's existing tests have not shown that to be safe.".into()
+    }];
+    let passed = cross_run.matrix.rows.iter().filter(|row| cross_run.outcome(row, index) == TestOutcome::Pass);
+    let passed = passed.filter(|row| row.shows_fix()).count();
+    lines.extend((passed > 0).then(|| format!("It passes {} that failed before it.", count(passed, "test"))));
+    lines.extend((checks.accepted == Some(false)).then(|| "With it, the required command still fails.".into()));
+    lines.extend(checks.fault.iter().map(|fault| format!("It {fault}.")));
+    lines.extend((!checks.passed()).then(|| clip(checks.failure_output.trim(), LONGEST_FAILURE).into_owned()));
+    lines.extend(cross_run.unfixed(index).take(MOST_TESTS_NAMED).map(|row| failed_test(tree, row, index)));
+    if attempt.reproduction().is_some() && cross_run.finds_no_fix_in(index) {
+        lines.push("Its author's own reproduction does not show that this fixes anything.".into());
     }
+    lines.extend(attempt.review.iter().flat_map(|review| &review.faults).map(|fault| format!("A reviewer: {fault}")));
+    lines.extend((index < tree.doubted).then(|| "Reviewers examined that and found it wrong.".into()));
+    lines
+}
+
+fn failed_test(tree: &Tree, row: &Row, attempt: usize) -> String {
+    let position = tree.cross_run.attempts.iter().position(|&compared| compared == attempt);
+    let whose = match row.author {
+        Author::Base => "one of the project's own tests",
+        Author::Candidate(author) if Some(author) == position => "its own author's test",
+        Author::Candidate(_) | Author::Tester if row.cannot_verify => {
+            "as another attempt wrote or rewrote it to suit its own patch, so the test may be what is wrong"
+        }
+        Author::Candidate(_) | Author::Tester => "which another attempt wrote, so the test may be what is wrong",
+    };
+    let failure = position.and_then(|position| row.failures.get(position)).map_or("", |failure| failure.trim());
+    format!("It fails {}, {whose}:\n{}", row.name, clip(failure, LONGEST_FAILURE))
 }

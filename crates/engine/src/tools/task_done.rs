@@ -17,11 +17,17 @@ const MOST_FILES: usize = 50;
 pub fn spec() -> ToolSpec {
     ToolSpec {
         name: "task_done".into(),
-        description: "End the task, once the fix is made and verified.".into(),
+        description: "End the task, once the fix is made and verified, or once you have shown that none is called for."
+            .into(),
         parameters: json!({
             "type": "object",
             "properties": {
                 "summary": { "type": "string", "description": "The cause and the fix, in a few sentences." },
+                "outcome": {
+                    "type": "string",
+                    "enum": ["changed", "no_change_needed", "cannot_reproduce"],
+                    "description": "If you changed nothing, say which holds, and give your evidence as the summary.",
+                },
                 "reproduction": {
                     "type": "object",
                     "description": "A check that fails without the fix and passes with it. It is run on other fixes too.",

@@ -4,7 +4,9 @@ use crate::checks::{Checks, Reproduction};
 use crate::event::Ending;
 use crate::moves::{Expansion, Start};
 use crate::path;
+use crate::review::Review;
 use crate::step::StepOutline;
+use crate::verdict::NoChange;
 use std::sync::Arc;
 
 use offshoot_model::Usage;
@@ -24,6 +26,10 @@ pub struct Attempt {
     pub left_out: Vec<String>,
     /// `None` until its patch has been checked.
     pub checks: Option<Checks>,
+    /// Whether the reviewer was asked about its patch and its latest checks.
+    pub is_reviewed: bool,
+    /// What the reviewer answered.
+    pub review: Option<Review>,
     /// What its own calls were billed, failed ones included.
     pub usage: Usage,
 }
@@ -61,7 +67,19 @@ impl Attempt {
 
     /// The check that the model declared when it ended the task.
     pub fn reproduction(&self) -> Option<&Reproduction> {
-        self.steps.last()?.reproduction.as_ref()
+        // A repair need not declare again what its parent did.
+        self.steps.iter().rev().find_map(|step| step.reproduction.as_ref())
+    }
+
+    /// Why it left the repository as it was, if it did so on purpose and gave a reason.
+    pub fn no_change(&self) -> Option<(NoChange, &str)> {
+        let reason = self.summary().filter(|reason| !reason.trim().is_empty() && !self.has_patch())?;
+        let declared = self.steps.last()?.conclusion.as_ref()?.get("outcome").and_then(|outcome| outcome.as_str());
+        match declared {
+            Some("cannot_reproduce") => Some((NoChange::CannotReproduce, reason)),
+            Some("changed") => None,
+            _ => Some((NoChange::NoChangeNeeded, reason)),
+        }
     }
 
     /// Whether it made a patch that no check has faulted.

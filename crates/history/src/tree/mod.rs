@@ -16,6 +16,7 @@ use crate::checks::{AttemptCrossRun, Checks};
 use crate::event::{Ending, Event, GivenPatch};
 use crate::moves::{Move, StopReason};
 use crate::path;
+use crate::review::Review;
 use crate::settings::Settings;
 use crate::step::{OpeningPrompt, StepOutline};
 use crate::test_plan::TestPlan;
@@ -38,6 +39,8 @@ pub struct Tree {
     pub valued: ValuedTree,
     /// The latest, under the strategy `auto`.
     pub cross_run: AttemptCrossRun,
+    /// Every review, under the key that patches with the same change share.
+    pub reviews: BTreeMap<String, Review>,
     /// A model selector found the patches of this many first attempts wrong.
     pub doubted: usize,
     /// Moves of the current wave that have not begun.
@@ -121,7 +124,18 @@ impl Tree {
                 attempt.ending = Some(ending.clone());
                 attempt.left_out.clone_from(left_out);
             }
-            Event::Checked { attempt, checks } => self.attempts.get_mut(*attempt)?.checks = Some(Checks::clone(checks)),
+            Event::Checked { attempt, checks } => {
+                let attempt = self.attempts.get_mut(*attempt)?;
+                (attempt.checks, attempt.is_reviewed) = (Some(Checks::clone(checks)), false);
+            }
+            Event::Reviewed { attempt, key, review } => {
+                self.reviews.extend(review.clone().map(|review| (key.clone(), review)));
+                if let Some(index) = attempt {
+                    let attempt = self.attempts.get_mut(*index)?;
+                    attempt.checks.iter_mut().for_each(|checks| checks.apply_review(review.as_ref()));
+                    (attempt.review, attempt.is_reviewed) = (review.clone(), true);
+                }
+            }
             Event::Valued { attempt, value } => {
                 self.valued.add_step(*attempt, value.clone())?;
                 if value.reward.is_none() {
@@ -205,7 +219,8 @@ impl Tree {
 
     /// Whether the strategy was satisfied, and so left attempts unmade.
     pub fn stopped_early(&self) -> bool {
-        matches!(self.stop, Some(StopReason::Accepted | StopReason::Agreement))
+        use StopReason::{Accepted, Agreement, Confident, NoChange};
+        matches!(self.stop, Some(Accepted | Agreement | Confident | NoChange))
     }
 
     /// Whether a call was billed or a step taken, so that starting again would lose something.
@@ -226,5 +241,20 @@ impl Tree {
     /// The attempt that made this one's first edit. Attempts with the same family are not independent.
     pub fn family(&self, attempt: usize) -> usize {
         path::first_edit(&self.attempts[attempt].steps).map_or(attempt, |index| self.author(attempt, index))
+    }
+
+    /// Whether the two attempts share no edit, and neither was shown the other's patch.
+    pub fn are_independent(&self, one: usize, other: usize) -> bool {
+        let saw = |reader: usize, author: usize| {
+            self.attempts[reader].start.shown.iter().any(|&shown| self.family(shown) == self.family(author))
+        };
+        self.family(one) != self.family(other) && !saw(one, other) && !saw(other, one)
+    }
+
+    /// The attempt that this one goes on from the very end of, to correct its patch.
+    pub fn repaired_by(&self, attempt: usize) -> Option<usize> {
+        let from = self.attempts[attempt].start.from?;
+        let parent = &self.attempts[from.attempt];
+        (parent.is_finished() && from.kept == parent.steps.len()).then_some(from.attempt)
     }
 }

@@ -39,10 +39,10 @@ pub struct ModelArgs {
     /// The longest reply to ask for
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub max_output_tokens: Option<u32>,
-    /// Another model for the tester, selector or value role
+    /// Another model for the reviewer, tester, selector or value role
     #[arg(long, value_name = "ROLE=MODEL", value_parser = for_role, hide_short_help = true)]
     pub role_model: Vec<(Role, String)>,
-    /// Another reasoning effort for the tester, selector or value role
+    /// Another reasoning effort for the reviewer, tester, selector or value role
     #[arg(long, value_name = "ROLE=LEVEL", value_parser = for_role, hide_short_help = true)]
     pub role_effort: Vec<(Role, String)>,
     /// The server for one provider's models, where the run has none for them yet
@@ -60,6 +60,9 @@ impl ModelArgs {
             let name = offshoot_model::default_model()?;
             terminal::say(&format!("Using {name}, since its provider's key is set. -m names another model."));
             settings.coders.push(ModelSpec::named(&name));
+            // A review is one short call that decides what the rest is worth, so it gets the provider's best.
+            let reviewer = offshoot_model::strongest_model(&name).filter(|_| self.price.is_none());
+            settings.role_models.extend(reviewer.map(|reviewer| (Role::Reviewer, ModelSpec::named(&reviewer))));
         }
         self.apply(settings);
         Ok(())
@@ -148,9 +151,10 @@ fn spec_named(name: &str, known: &[ModelSpec]) -> ModelSpec {
 fn for_role(argument: &str) -> Result<(Role, String), &'static str> {
     let argument = entry(argument).ok().map(|(role, value)| (role.to_lowercase(), value));
     match argument.as_ref().map(|(role, value)| (role.as_str(), value)) {
+        Some(("reviewer", value)) => Ok((Role::Reviewer, value.into())),
         Some(("tester", value)) => Ok((Role::Tester, value.into())),
         Some(("selector", value)) => Ok((Role::Selector, value.into())),
         Some(("value", value)) => Ok((Role::Value, value.into())),
-        _ => Err("start it with tester=, selector= or value="),
+        _ => Err("start it with reviewer=, tester=, selector= or value="),
     }
 }

@@ -14,13 +14,14 @@ use crate::ui::{scores, terminal, words};
 /// Score selectors and strategies on pools of labelled patches, beside a random and a perfect pick
 #[derive(Args)]
 #[command(after_help = "\
-`vote` and `evidence` are always scored, with no tests, and need only the file. With --selector, --test or --accept, \
+`vote` and `evidence` are always scored, with no tests, and need only the file. --selector review also scores the \
+strategy `auto`, and reads a task that has no clone from its patches' text. With another --selector, --test or --accept, \
 each pool that has right and wrong patches is also put through `offshoot select` in a checkout from --repos.
 
 Examples:
   offshoot eval pools.jsonl.gz
   offshoot eval pools.jsonl.gz --runs recorded-runs.jsonl.gz --svg strategies.svg
-  offshoot eval pools.jsonl.gz --repos ~/clones --json
+  offshoot eval pools.jsonl.gz --repos ~/clones --selector review -m openai/gpt-5 --budget 20
   offshoot eval pools.jsonl.gz --repos ~/clones --only sympy --selector judge -m openai/gpt-6.2-sol")]
 pub struct Eval {
     /// JSON Lines, gzipped or not: `candidates` with `patch` and `resolved`, or Trae's `patches` and `success_id`
@@ -46,6 +47,9 @@ struct StrategyArgs {
     /// Score strategies too, with token counts from these recorded runs (JSON Lines: `instance_id`, `steps`, `patch`)
     #[arg(long, value_name = "FILE")]
     runs: Option<PathBuf>,
+    /// The most attempts that `auto` may make, when it is scored with --selector review
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    attempts: u64,
     /// How many random orders of each pool to average over
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=10_000))]
     orders: u64,
@@ -69,6 +73,8 @@ impl Eval {
         let experiment = Experiment {
             clones: self.repos.as_deref(),
             real_runs: needs_runs.then_some(real_runs),
+            only_reviews: !has_tests && checks.selector == Some("review"),
+            attempts: self.strategies.attempts as usize,
             recordings: self.strategies.runs.as_deref(),
             orders: self.strategies.orders,
         };

@@ -67,6 +67,7 @@ impl Board {
             | Event::Rewound { actor: Actor::Attempt(attempt), .. }
             | Event::Ended { attempt, .. }
             | Event::Checked { attempt, .. }
+            | Event::Reviewed { attempt: Some(attempt), .. }
             | Event::Valued { attempt, .. } => self.refresh(*attempt, tree),
             Event::Charged { actor: actor @ Actor::Attempt(_), usage } => {
                 self.rows.entry(actor.clone()).or_default().usage += *usage;

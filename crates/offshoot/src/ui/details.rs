@@ -10,7 +10,7 @@ use super::fields::Fields;
 use super::line::{ACCENT, BAD, BOLD, DIM, DOUBT, GOOD, Line, PLAIN, table};
 use super::summary::Summary;
 use super::terminal::Screen;
-use super::words;
+use super::{review, words};
 
 pub fn run(summary: &Summary, screen: Option<Screen>) -> Vec<Line> {
     let settings = &summary.tree.settings;
@@ -90,6 +90,7 @@ fn findings(fields: &mut Fields, candidate: &CandidateOutcome) {
     for (style, label, names) in lists {
         fields.paragraphs(style, label, names.iter().map(Line::plain));
     }
+    candidate.review.iter().for_each(|found| review::add(fields, found, false));
 }
 
 /// One line a step, numbered as `retry --from` takes them.

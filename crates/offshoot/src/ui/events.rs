@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use offshoot_engine::outcome::{BranchedFrom, Outcome};
-use offshoot_history::{Actor, Ending, Event, Role, StopReason, Tree};
+use offshoot_history::{Actor, Ending, Event, Review, Role, StopReason, Tree};
 use offshoot_model::Usage;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -23,6 +23,7 @@ pub enum Update<'a> {
     Charged { attempt: Option<usize>, role: Role, usage: Usage, total: Usage },
     AttemptEnded { attempt: usize, ending: &'a Ending, steps: usize, has_patch: bool },
     Checked { attempt: usize, passed: bool, accepted: Option<bool>, regressions: &'a [String], contested: &'a [String] },
+    Reviewed { attempt: Option<usize>, review: &'a Review },
     Notice { message: &'a str },
     Stopped { reason: StopReason },
     Finished { status: u8, result: &'a Outcome },
@@ -81,6 +82,9 @@ impl<'a> Update<'a> {
                 regressions: &checks.regressions,
                 contested: &checks.contested,
             },
+            Event::Reviewed { attempt, review, .. } => {
+                Update::Reviewed { attempt: attempt.map(|index| index + 1), review: review.as_ref()? }
+            }
             Event::Noticed(message) => Update::Notice { message },
             Event::Stopped(reason) => Update::Stopped { reason: *reason },
             _ => return None,

@@ -10,6 +10,7 @@ mod evidence;
 mod fields;
 pub mod line;
 pub mod progress;
+mod review;
 pub mod scores;
 pub mod summary;
 pub mod terminal;

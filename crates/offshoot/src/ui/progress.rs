@@ -57,6 +57,9 @@ fn plain(update: &Update, tree: &Tree) -> Option<String> {
     let name = |number: usize| Actor::Attempt(number - 1);
     Some(match update {
         Update::Action { actor: None, action, .. } => (*action).to_owned(),
+        Update::Reviewed { attempt: Some(attempt), review } => {
+            format!("{}: reviewed, with confidence {}", name(*attempt), review.confidence)
+        }
         Update::AttemptStarted { attempt, model, .. } => {
             format!("{}: started {} with {model}", name(*attempt), words::origin(&tree.attempts[attempt - 1]))
         }

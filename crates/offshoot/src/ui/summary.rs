@@ -1,5 +1,6 @@
 //! A run's result on one screen: what won and why, what to check, what it cost and what to type next.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use super::diff::{self, Size};
 use super::fields::Fields;
 use super::line::{BAD, BOLD, DIM, DOUBT, GOOD, Line, PLAIN, table};
 use super::terminal::Screen;
-use super::words;
+use super::{review, words};
 
 /// At the end of a run, longer lists are cut to this. `show` has them whole.
 const BRIEF_LIST: usize = 4;
@@ -76,6 +77,7 @@ impl Summary<'_> {
         let outcome = self.outcome;
         let Some(winner) = self.winner() else {
             return match self.occasion {
+                _ if outcome.no_change.is_some() => fields.text(DOUBT, "No change", &outcome.reason),
                 _ if self.tree.verdict.is_some() => fields.text(BAD, "No patch", &outcome.reason),
                 Occasion::Shown { is_running: true } => fields.text(DOUBT, "Running", "no patch is chosen yet"),
                 _ => fields.text(DOUBT, "Unfinished", "the run was cut short before a patch was chosen"),
@@ -97,6 +99,9 @@ impl Summary<'_> {
                 fields.text(style, label, how);
             }
         }
+        if let Some(found) = &winner.review {
+            review::add(fields, found, matches!(self.occasion, Occasion::Closing { .. }));
+        }
         if let Some(ending) = winner.ending.as_ref().filter(|ending| **ending != Ending::Done) {
             fields.text(DOUBT, "Cut short", format!("the attempt did not say that it was done: {ending}"));
         }
@@ -117,7 +122,7 @@ impl Summary<'_> {
     fn disputed_tests(&self, fields: &mut Fields) {
         type Tests = fn(&CandidateOutcome) -> &Vec<String>;
         let kinds: [(_, Tests, _); 2] = [
-            ("Waived", |it| &it.waived, "contradicts the issue, says the tester"),
+            ("Waived", |it| &it.waived, "a model found that the issue contradicts it"),
             ("Contested", |it| &it.contested, "rewritten by the patch"),
         ];
         for (label, tests_of, meaning) in kinds {
@@ -141,7 +146,8 @@ impl Summary<'_> {
         if let Some(winner) = self.winner() {
             let tier = |it: &CandidateOutcome| (it.patch.is_none(), it.dropped.is_some(), it.cluster != winner.cluster);
             let score = |it: &CandidateOutcome| it.score.unwrap_or_default();
-            others.sort_by(|a, b| tier(a).cmp(&tier(b)).then(score(b).total_cmp(&score(a))));
+            let doubt = |it: &CandidateOutcome| Reverse(it.review.as_ref().map(|review| review.confidence));
+            others.sort_by(|a, b| (tier(a), doubt(a)).cmp(&(tier(b), doubt(b))).then(score(b).total_cmp(&score(a))));
         }
         // The line that says how many are hidden might as well be the one that it would hide.
         let hidden = Some(others.len().saturating_sub(self.longest_list())).filter(|count| *count > 1).unwrap_or(0);
@@ -177,9 +183,10 @@ impl Summary<'_> {
                 Line::of(DOUBT, format!("leaves {} failing", words::some_of(&other.regressions, 2)))
             }
             (Some(winner), ..) if winner.cluster == other.cluster => Line::of(GOOD, "the same change"),
-            (Some(winner), ..) => match other.score.zip(winner.score) {
-                Some((theirs, ours)) => Line::plain(format!("another change, scoring {theirs:.2} to {ours:.2}")),
-                None => Line::plain("another change"),
+            (Some(winner), ..) => match (&other.review, other.score.zip(winner.score)) {
+                (Some(found), _) => Line::plain(format!("another change, with {}", review::confidence(found).1)),
+                (_, Some((theirs, ours))) => Line::plain(format!("another change, scoring {theirs:.2} to {ours:.2}")),
+                _ => Line::plain("another change"),
             },
             (None, ..) => Line::of(DIM, "not judged yet"),
         }

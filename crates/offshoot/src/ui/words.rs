@@ -128,6 +128,10 @@ pub fn result(attempt: &Attempt) -> Option<(Style, String)> {
         Some(found) => checks(found),
         None => (DIM, "made a patch".into()),
     };
+    let (style, verdict) = match attempt.review.as_ref().map(super::review::confidence) {
+        Some((opinion, confidence)) => (if style == BAD { BAD } else { opinion }, format!("{verdict}, {confidence}")),
+        None => (style, verdict),
+    };
     let ending = text::headline(&ending.to_string(), 300);
     Some((style, if attempt.ending == Some(Ending::Done) { verdict } else { format!("{verdict}; {ending}") }))
 }

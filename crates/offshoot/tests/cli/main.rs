@@ -31,6 +31,7 @@ mod providers;
 mod real_servers;
 mod report;
 mod retry;
+mod review;
 mod runaways;
 mod secrets;
 mod select;

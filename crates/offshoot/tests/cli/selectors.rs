@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use offshoot_testkit::buggy::{FIX, ISSUE, NON_FIX, OTHER_FIX, REPRODUCTION};
+use offshoot_testkit::buggy::{FIX, ISSUE, NON_FIX, REPRODUCTION};
 use offshoot_testkit::{Outcome, Prompt, Reply, Repo, Server, Usage, script};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -166,35 +166,13 @@ fn a_spent_budget_falls_back_on_the_evidence() {
 }
 
 #[test]
-fn auto_pays_nothing_for_a_clear_lead() {
-    let server = panel(false, &[]);
-    assert_eq!(select_in(&Repo::buggy(), &server, &[ROUNDED, FIX, FIX], &[]).json()["winner"], 1);
-    assert_eq!(server.request_count(), 0);
-}
-
-#[test]
-fn auto_calls_voters_only_if_the_testers_tests_leave_the_lead_unclear() {
-    let server = Server::model(|_| plan(json!([]), json!([{"files": [], "command": REPRODUCTION}])));
-    let result = select_in(&Repo::buggy(), &server, &[ROUNDED, OTHER_FIX, NON_FIX], &[]).json();
-    assert_eq!((&result["winner"], &result["verified"]), (&json!(1), &json!("reproduction")));
-    assert_eq!(server.request_count(), 1);
-    for (winner, expression) in [ROUNDED, FIX].into_iter().enumerate() {
-        assert_eq!(
-            select_in(&Repo::buggy(), &panel(false, &[expression; 2]), &[ROUNDED, FIX], &[]).json()["winner"],
-            winner
-        );
-    }
-}
-
-#[test]
 fn a_waiver_lets_a_right_fix_beat_a_harmless_non_fix() {
     let server = Server::model(|prompt| {
         let waiver = json!([{"test": "test_rounding", "reason": "The issue asks for 1.5."}]);
         let tests = json!([{"files": [], "command": REPRODUCTION}]);
-        assert!(prompt.has_tool(TEST));
-        plan(waiver, tests)
+        if prompt.has_tool(TEST) { plan(waiver, tests) } else { Reply::text("I cannot tell.") }
     });
-    let outcome = select_in(&repo_that_expects_the_bug(), &server, &[NON_FIX, FIX], &[]);
+    let outcome = select_in(&repo_that_expects_the_bug(), &server, &[NON_FIX, FIX], &["--selector", "agents"]);
     assert_eq!(outcome.says("test_rounding").json()["winner"], 1);
 }
 

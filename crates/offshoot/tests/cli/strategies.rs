@@ -75,7 +75,7 @@ fn replay_only_explores_while_every_patch_regresses() {
 #[test]
 fn auto_stops_when_two_attempts_agree_and_pass_each_others_reproductions() {
     let server = Server::model(coder(&[FIX], with_reproduction()));
-    let result = solve(&server, &["-n", "10", "--price", "1,5"]);
+    let result = solve(&server, &["-n", "10", "--price", "1,5", "--selector", "evidence"]);
     assert_eq!((each(&result, "patch").len(), &result["stopped"]), (2, &json!("agreement")));
     assert_eq!(result["verified"], "reproduction");
     assert_eq!(server.prompts().len(), 8, "no model is paid to choose");
@@ -93,7 +93,7 @@ fn auto_goes_on_when_attempts_agree_on_a_patch_that_fails_their_reproduction() {
 #[test]
 fn auto_branches_before_the_edit_with_a_note_on_what_failed() {
     let server = Server::model(coder(&[REGRESSION, FIX], Reply::task_done()));
-    let result = solve(&server, &["-n", "10", "--accept", REPRODUCTION]);
+    let result = solve(&server, &["-n", "10", "--accept", REPRODUCTION, "--selector", "evidence"]);
     assert_eq!(each(&result, "branched_from"), [Value::Null, json!({"attempt": 1, "step": 3})]);
     assert_eq!((&result["stopped"], &result["verified"]), (&json!("accepted"), &json!("accept")));
     let prompts = server.prompts();
@@ -105,14 +105,15 @@ fn auto_branches_before_the_edit_with_a_note_on_what_failed() {
 
 #[test]
 fn none_of_these_buys_more_attempts() {
-    // Two pairs of wrong patches, the second of which ends the search with the lead unclear.
-    let edits = ["max(values)", "min(values)", "len(values)", "0.5", "values[0]", "values[0]", OTHER_FIX];
+    // The fifth attempt starts afresh and agrees with the first, which ends the search.
+    let edits = ["max(values)", "min(values)", "len(values)", "0.5", "max(values)", "values[0]", OTHER_FIX];
     let coder = coder(&edits, Reply::task_done());
     let server = Server::model(move |prompt| match prompt.has_tool("select_patch") {
         true => script(&[Reply::call("select_patch", json!({"explanation": "All wrong.", "choice": 0}))], prompt),
+        false if prompt.has_tool("confirm_patch") => Reply::call("confirm_patch", json!({"correct": false})),
         false => coder(prompt),
     });
-    let result = solve(&server, &["-n", "8", "-j", "1", "--no-test"]);
+    let result = solve(&server, &["-n", "8", "-j", "1", "--no-test", "--selector", "agents"]);
     assert_eq!(each(&result, "patch").len(), 8);
     let prompts = server.prompts();
     let first_vote = prompts.iter().position(|prompt| prompt.has_tool("select_patch")).unwrap();

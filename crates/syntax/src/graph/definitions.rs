@@ -1,6 +1,7 @@
 //! Definitions by name, near misses, and outlines.
 
 use std::collections::HashSet;
+use std::ops::{Range, RangeInclusive};
 
 use serde::Serialize;
 
@@ -12,6 +13,8 @@ use super::text::{Lines, is_word_byte, name_parts, occurrences, words};
 use crate::grammar::Grammar;
 use crate::paths;
 
+/// Of a docstring, these say what the function is for.
+const OPENING_LINES: usize = 3;
 const MAX_NEAR_MISSES: usize = 5;
 const MIN_SIMILARITY: f64 = 0.7;
 /// Longer text is not a mistyped name.
@@ -107,16 +110,34 @@ impl View<'_> {
         // People and models often write `class Name` or `def name`.
         let keywords = ["class ", "def ", "fn ", "func ", "function ", "struct "];
         let name = keywords.iter().find_map(|keyword| name.trim().strip_prefix(keyword)).unwrap_or(name);
+        let (definitions, more) = self.exact_definitions(name, wanted, limit);
+        let name = name_parts(name).pop().unwrap_or_default();
+        let missed = definitions.is_empty() && !more && (1..=MAX_NAME_BYTES).contains(&name.len());
+        Definitions { definitions, more, near_misses: if missed { self.near_misses(&name) } else { Vec::new() } }
+    }
+
+    /// The first `limit` definitions of exactly this name, and whether there are more.
+    pub fn exact_definitions(&self, name: &str, wanted: Wanted, limit: usize) -> (Vec<Definition>, bool) {
         let mut qualifiers = name_parts(name);
         let name = qualifiers.pop().unwrap_or_default();
         let candidates = self.files_that_could_define(&name, &qualifiers);
-        let (definitions, more) = self.first_results(&candidates, limit, |file| {
+        self.first_results(&candidates, limit, |file| {
             self.describe(file, true, |symbol| {
                 symbol.name == name && wanted.admits(symbol.kind) && is_qualified_by(symbol, file.path, &qualifiers)
             })
-        });
-        let missed = definitions.is_empty() && !more && (1..=MAX_NAME_BYTES).contains(&name.len());
-        Definitions { definitions, more, near_misses: if missed { self.near_misses(&name) } else { Vec::new() } }
+        })
+    }
+
+    /// Some lines, with their numbers from 1, of a file that another query named. The middle of each long docstring or
+    /// block comment is left out.
+    pub fn code_lines(&self, path: &str, wanted: RangeInclusive<usize>) -> Vec<(usize, String)> {
+        let Some(file) = self.read(path) else { return Vec::new() };
+        let (index, lines) = (self.index(&file), Lines::new(&file.bytes));
+        let middle = |prose: &Range<usize>| lines.number_at(prose.start) + OPENING_LINES..lines.number_at(prose.end);
+        let hidden: Vec<_> = index.prose.iter().map(middle).filter(|middle| middle.len() > 1).collect();
+        let text = lines.shown(*wanted.start(), *wanted.end());
+        let numbered = wanted.zip(text.lines().map(String::from));
+        numbered.filter(|(number, _)| !hidden.iter().any(|middle| middle.contains(number))).collect()
     }
 
     /// Every definition of a file, in source order.

@@ -35,6 +35,9 @@ impl File<'_> {
 
 impl View<'_> {
     pub(super) fn paths(&self) -> Vec<&str> {
+        if let Some(loaded) = &self.loaded {
+            return loaded.keys().map(String::as_str).collect();
+        }
         let base = self.graph.paths.get_or_init(|| list(&self.graph.root)).iter().map(String::as_str);
         let edited = self.edits.iter().filter(|(_, after)| after.is_some()).map(|(path, _)| *path);
         let mut paths: Vec<&str> = base.filter(|path| !self.edits.contains_key(path)).chain(edited).collect();
@@ -44,8 +47,9 @@ impl View<'_> {
 
     /// Reads a path that came from [`Self::paths`]. `None` if it is gone, huge or binary.
     pub(super) fn read<'a>(&'a self, path: &'a str) -> Option<File<'a>> {
-        let bytes = match self.edits.get(path) {
-            Some(after) => Cow::Borrowed((*after)?),
+        let loaded = self.loaded.as_ref().and_then(|loaded| loaded.get(path)).map(|bytes| Some(&bytes[..]));
+        let bytes = match loaded.or(self.edits.get(path).copied()) {
+            Some(after) => Cow::Borrowed(after?),
             None => Cow::Owned(read_if_small(&self.graph.root.join(path))?),
         };
         is_small_text(&bytes).then_some(File { path, bytes })

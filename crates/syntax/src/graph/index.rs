@@ -70,7 +70,8 @@ impl Kind {
         matches!(self, Self::Class | Self::Interface | Self::Impl)
     }
 
-    pub(super) fn is_callable(self) -> bool {
+    /// Whether it is a function, a method or a macro.
+    pub fn is_callable(self) -> bool {
         matches!(self, Self::Function | Self::Method | Self::Macro)
     }
 }

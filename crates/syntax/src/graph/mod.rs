@@ -43,7 +43,7 @@ impl CodeGraph {
 
     /// The code as it is after `edits`, of which only `path` and `after` are read.
     pub fn view<'a>(&'a self, edits: &'a [FileEdit<'a>]) -> View<'a> {
-        View { graph: self, edits: edits.iter().map(|edit| (edit.path, edit.after)).collect() }
+        View { graph: self, edits: edits.iter().map(|edit| (edit.path, edit.after)).collect(), loaded: None }
     }
 }
 
@@ -51,6 +51,8 @@ impl CodeGraph {
 pub struct View<'a> {
     graph: &'a CodeGraph,
     edits: std::collections::HashMap<&'a str, Option<&'a [u8]>>,
+    /// If set, queries scan only these files, from memory.
+    loaded: Option<std::collections::BTreeMap<String, Vec<u8>>>,
 }
 
 /// What [`View::index_all`] found.
@@ -73,6 +75,18 @@ impl View<'_> {
         });
         let (definitions, calls) = sizes.iter().fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
         IndexSize { files: sizes.len(), definitions, calls }
+    }
+
+    /// A view whose lookups see only the source files, tests aside, that mention one of `names`.
+    ///
+    /// It reads the repository once, where each lookup on the whole view would read it again.
+    pub fn narrowed_to(&self, names: &[&str]) -> View<'_> {
+        let wanted = |path: &str| files::is_source(path) && !crate::is_test_path(path);
+        let loaded = self.scan(wanted, |file| {
+            let is_mentioned = names.iter().any(|name| text::occurrences(&file.bytes, name).next().is_some());
+            is_mentioned.then(|| (file.path.to_owned(), file.bytes.to_vec()))
+        });
+        View { graph: self.graph, edits: self.edits.clone(), loaded: Some(loaded.into_iter().collect()) }
     }
 
     fn index(&self, file: &files::File) -> index::Index {

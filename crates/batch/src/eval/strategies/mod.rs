@@ -8,8 +8,9 @@ use anyhow::{Result, ensure};
 use offshoot_history::Settings;
 pub use plot::svg;
 use rayon::prelude::*;
+pub(super) use recording::Recording;
 use serde::Serialize;
-use simulation::{Simulated, Simulation};
+pub(super) use simulation::{Search, Simulation};
 
 use super::choices::Experiment;
 use super::score::Labels;
@@ -57,14 +58,14 @@ impl Experiment<'_> {
     /// One task's points, as means over the orders. Every strategy meets the same orders.
     fn points(&self, simulation: &Simulation, task: &Task, labels: &Labels) -> Result<Vec<Point>> {
         let of_order = |order: u64| {
-            let seed = offshoot_engine::hash::generator(order, &task.instance_id).u64(..);
+            let seed = seed_of(order, task);
             let mut points = Vec::new();
             for ((strategy, selectors), allowed) in CONTENDERS.into_iter().flat_map(|it| SIZES.map(|size| (it, size))) {
                 let settings = Settings { strategy: strategy.into(), attempts: allowed, seed, ..Settings::default() };
-                for (&selector, run) in selectors.iter().zip(simulation.run(settings, selectors)?) {
-                    let Simulated { winner, attempts, cost } = run;
-                    let resolved = winner.is_some_and(|winner| labels.0[winner]).into();
-                    points.push(Point { strategy, selector, allowed, attempts: attempts as f64, resolved, cost });
+                let Search { drawn, cost } = simulation.search(settings, &[])?;
+                for &selector in selectors {
+                    let resolved = simulation.pool.choose(selector, &drawn).is_some_and(|it| labels.0[it]).into();
+                    points.push(Point { strategy, selector, allowed, attempts: drawn.len() as f64, resolved, cost });
                 }
             }
             points.sort_by_key(|point| (point.strategy, point.selector == "evidence"));
@@ -72,6 +73,11 @@ impl Experiment<'_> {
         };
         Ok(mean(&(0..self.orders).map(of_order).collect::<Result<Vec<_>>>()?))
     }
+}
+
+/// The seed of a task's simulated run number `order`.
+pub(super) fn seed_of(order: u64, task: &Task) -> u64 {
+    offshoot_engine::hash::generator(order, &task.instance_id).u64(..)
 }
 
 /// The mean of each point over lists that hold the same points in the same order.

@@ -27,7 +27,7 @@ pub struct Recording {
     patch: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct RecordedStep {
     pub text: Option<String>,
     pub reasoning: Option<String>,
@@ -49,6 +49,11 @@ pub fn read(path: &Path) -> Result<HashMap<String, Recording>> {
 }
 
 impl Recording {
+    /// One step that costs nothing, for a simulation that only counts attempts.
+    pub fn without_costs() -> Recording {
+        Recording { instance_id: String::new(), steps: vec![RecordedStep::default()], patch: None }
+    }
+
     /// The first step that writes something and names a file that the run's patch changes.
     ///
     /// Writing a script that will make the edit counts, so this errs early, and branches seem to save less.

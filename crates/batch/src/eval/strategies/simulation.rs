@@ -7,7 +7,7 @@ use offshoot_engine::candidate::Candidate;
 use offshoot_engine::select::ParsedPool;
 use offshoot_engine::strategy;
 use offshoot_engine::strategy::Decision;
-use offshoot_history::{EditedFile, Ending, Event, Settings, Step, StepOutline, Tree};
+use offshoot_history::{EditedFile, Ending, Event, Review, Settings, Step, StepOutline, Tree};
 use offshoot_model::Turn;
 use offshoot_sandbox::Checkpoint;
 
@@ -16,17 +16,17 @@ use super::recording::{RecordedStep, Recording};
 const BYTES_PER_TOKEN: usize = 3;
 
 pub struct Simulation<'a> {
-    pool: ParsedPool,
+    pub pool: ParsedPool,
     recording: &'a Recording,
     /// The recording's steps, with no edit.
     steps: Vec<Arc<StepOutline>>,
     first_edit: usize,
 }
 
-pub struct Simulated {
-    /// An index into the pool.
-    pub winner: Option<usize>,
-    pub attempts: usize,
+/// The attempts of one made-up run.
+pub struct Search {
+    /// Each attempt's patch, as an index into the pool, and its family.
+    pub drawn: Vec<(usize, usize)>,
     pub cost: f64,
 }
 
@@ -37,7 +37,9 @@ impl<'a> Simulation<'a> {
     }
 
     /// One run, whose seed also decides the order in which the pool's patches are drawn.
-    pub fn run(&self, settings: Settings, selectors: &[&str]) -> Result<Vec<Simulated>> {
+    ///
+    /// `reviews` has an entry for each patch of the pool, or is empty if the settings ask for no review.
+    pub fn search(&self, settings: Settings, reviews: &[Option<Review>]) -> Result<Search> {
         let mut undrawn: Vec<_> = (0..self.pool.candidates.len()).collect();
         offshoot_engine::hash::generator(settings.seed, "order of the pool").shuffle(&mut undrawn);
         let strategy = strategy::named(&settings.strategy)?;
@@ -57,13 +59,13 @@ impl<'a> Simulation<'a> {
                 let inherited = start.from.filter(|from| from.kept > self.first_edit).map(|from| drawn[from.attempt]);
                 let patch = inherited.unwrap_or(undrawn[drawn.len()]);
                 self.finish_attempt(&mut tree, kept, patch)?;
+                // A pool cannot say what a repair would give. With no checks recorded, the strategy plans none.
+                tree.attempts[drawn.len()].review = reviews.get(patch).cloned().flatten();
                 drawn.push(patch);
             }
         }
-        let drawn: Vec<_> =
-            drawn.into_iter().enumerate().map(|(attempt, patch)| (patch, tree.family(attempt))).collect();
-        let choose = |&selector| self.pool.choose(selector, &drawn);
-        Ok(selectors.iter().map(choose).map(|winner| Simulated { winner, attempts: drawn.len(), cost }).collect())
+        let drawn = drawn.into_iter().enumerate().map(|(attempt, patch)| (patch, tree.family(attempt))).collect();
+        Ok(Search { drawn, cost })
     }
 
     fn finish_attempt(&self, tree: &mut Tree, kept: usize, patch: usize) -> Result<()> {

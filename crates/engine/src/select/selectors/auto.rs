@@ -1,10 +1,11 @@
-//! The default: the evidence, then the tester, then the voters, each only if the lead is still unclear.
+//! The default: reviews, then a comparison, then the tester and the voters, each only if the lead is still unclear.
 
 use offshoot_history::{Role, Verdict};
 
 use super::{ModelUse, Selector};
 use crate::error::Result;
 use crate::select::Chooser;
+use crate::select::reviews::Compared;
 
 struct Auto;
 
@@ -21,18 +22,20 @@ impl Selector for Auto {
 
     fn choose(&self, chooser: &Chooser) -> Result<Verdict> {
         let ranked_set = chooser.ranked_by_evidence(&[])?;
-        let Some(model) = chooser.services.models.of_role(Role::Selector).filter(|model| model.supports_tools()) else {
+        let (Some(reviewer), Some(model)) = (&chooser.reviewer, chooser.services.models.of_role(Role::Reviewer)) else {
             return Ok(ranked_set.into_verdict());
         };
-        let contenders = ranked_set.contenders();
-        if contenders.len() == 1 && !chooser.may_need_a_waiver(&ranked_set) {
-            return Ok(ranked_set.into_verdict());
-        }
-        let tests = chooser.consult_tester(&ranked_set.set, &contenders)?;
-        let ranked_set = chooser.ranked_by_evidence(&tests)?;
-        match ranked_set.contenders() {
-            contenders if contenders.len() == 1 => Ok(ranked_set.into_verdict()),
-            contenders => chooser.put_to_vote(model, ranked_set.set, &contenders, &tests),
+        let unclear = match ranked_set.compare_finalists(reviewer)? {
+            Compared::Settled(verdict) => return Ok(verdict),
+            Compared::Unclear(ranked_set) => ranked_set,
+        };
+        let voter = chooser.services.models.of_role(Role::Selector).unwrap_or(model);
+        let tests = chooser.consult_tester(&unclear.set, &unclear.finalists_in_doubt())?;
+        let mut ranked_set = chooser.ranked_by_evidence(&tests)?;
+        ranked_set.set.verdict.ballots = unclear.set.verdict.ballots;
+        match ranked_set.finalists_in_doubt() {
+            finalists if finalists.len() < 2 => Ok(ranked_set.into_verdict()),
+            finalists => chooser.put_to_vote(voter, ranked_set.set, &finalists, &tests),
         }
     }
 }

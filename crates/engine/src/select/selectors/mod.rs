@@ -6,6 +6,7 @@ mod auto;
 mod debate;
 mod evidence;
 mod judge;
+mod review;
 mod value;
 mod vote;
 

@@ -6,6 +6,7 @@ use offshoot_history::{
 };
 
 use super::*;
+use crate::strategy::branch;
 use crate::strategy::fixtures::{edit, finish, read, regressing, tree_for};
 
 const AGREED: Decision = Decision::Stop(StopReason::Agreement);

@@ -67,7 +67,7 @@ function testEvidence(index) {
 
 /** What the checks found that the reader should see before trusting the patch. */
 function findings(index) {
-  const { regressions, contested, waived, left_out: leftOut, dropped } = candidates[index];
+  const { regressions, contested, waived, left_out: leftOut, dropped, review } = candidates[index];
   const checks = assessmentOf(index)?.checks;
   const names = (items) =>
     html(
@@ -80,13 +80,26 @@ function findings(index) {
     dropped && !regressions.length && html("p.notice.warn", sentence(dropped)),
     list("bad", "Breaks", regressions),
     list("warn", "Contested: these fail, and the patch rewrites them", contested),
-    list("warn", "Waived: these fail, and the tester found that they contradict the issue", waived),
+    list("warn", "Waived: these fail, and a model found that they contradict the issue", waived),
+    review && reviewView(review),
     list("plain", "Set aside as flaky", checks?.flaky),
     list("plain", "Left out of the patch", leftOut),
     testEvidence(index),
     checks?.failure_output &&
       folded("What the failing checks printed", () => html("pre.output", checks.failure_output)),
   ];
+}
+
+function reviewView({ confidence, explanation, faults, waived }) {
+  const tone = confidence >= 80 ? "plain" : confidence >= 50 ? "warn" : "bad";
+  const points = [...faults, ...waived.map(({ test, quote }) => `Waived ${test}, since the issue says: “${quote}”`)];
+  const items = points.map((point) => html("li", point));
+  return html(
+    `div.notice.${tone}`,
+    html("b", `The reviewer's confidence is ${confidence} of 100`),
+    html("p.prose", explanation),
+    items.length > 0 && html("ul", items),
+  );
 }
 
 function stagesView() {
@@ -121,7 +134,8 @@ function resultView() {
     html("h3", "No patch has been chosen yet"),
     data.summary.state !== "running" && next("resume"),
   ];
-  const none = () => [html("h3", "There is no patch"), html("p.prose", sentence(reason))];
+  const ending = data.outcome.no_change ? "The attempts found nothing to change" : "There is no patch";
+  const none = () => [html("h3", ending), html("p.prose", sentence(reason))];
   const story = (patch ? chosen : data.verdict ? none : unfinished)();
   const notes = notices.map((notice) => html("p.notice.plain", notice));
   return html("div.card.result", html("div.story", story, notes), stagesView());
@@ -135,6 +149,7 @@ function candidateColumns() {
     ["Status", "plain", ({ index }) => candidateBadge(index) ?? (data.verdict && badge("plain", "runner-up"))],
     ["Path", "quiet", (it) => it.attempt && dotted(count(it.steps, "step"), origin(it.branched_from))],
     ["Lines", "plain", ({ patch }) => patch && diffSize(parseDiff(patch))],
+    ["Confidence", "plain", ({ review }) => share(review && review.confidence / 100)],
     ["Cluster", "number", ({ patch, cluster }) => patch && data.verdict && String(cluster)],
     ["Votes", "number", ({ votes }) => votes > 0 && Number(votes.toFixed(2))],
     ["Overlap", "plain", ({ overlap }) => share(overlap)],
@@ -172,8 +187,8 @@ function comparisonPane(name, choices, first) {
 }
 
 function candidatesView() {
-  const rank = (index) =>
-    isWinner(index) ? 1e9 : (candidates[index].score ?? (candidates[index].patch ? -1e8 : -1e9));
+  const merit = ({ score, review, patch }) => (score != null ? score + 10 * (review?.confidence ?? 0) : patch ? -1e8 : -1e9);
+  const rank = (index) => (isWinner(index) ? 1e9 : merit(candidates[index]));
   const ranked = candidates.map((_, index) => index).sort((a, b) => rank(b) - rank(a));
   const patched = ranked.filter((index) => candidates[index].patch);
   const rival = patched.find((index) => candidates[index].cluster !== candidates[patched[0]].cluster) ?? patched[1];

@@ -19,7 +19,7 @@ fn consult(repo: &Repo, patches: &[&[Edit]], plan: Value) -> (Chosen, Server) {
         true => script(&steps, prompt),
         false => Reply::text("I cannot tell."),
     });
-    (select(repo, patches, &["-m", "chat/scripted", "--base-url", &server.base_url()]), server)
+    (select(repo, patches, &["--selector", "agents", "-m", "chat/scripted", "--base-url", &server.base_url()]), server)
 }
 
 #[test]

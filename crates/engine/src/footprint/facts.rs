@@ -4,12 +4,12 @@ use offshoot_sandbox::Change;
 use offshoot_syntax::{FileEdit, bytes_key, code_key_of_judged};
 use rayon::prelude::*;
 
+use super::Footprint;
 use crate::candidate::Candidate;
-use crate::footprint::Footprint;
 use crate::hash::hash;
 
 #[derive(Clone)]
-pub(super) struct PatchFacts {
+pub(crate) struct PatchFacts {
     pub footprint: Footprint,
     /// Equal for candidates that make the same change to the code, whatever their order.
     pub key: u64,
@@ -18,7 +18,7 @@ pub(super) struct PatchFacts {
     pub broken_file: Option<String>,
 }
 
-pub(super) fn read(candidates: &[Candidate]) -> Vec<PatchFacts> {
+pub(crate) fn read_facts(candidates: &[Candidate]) -> Vec<PatchFacts> {
     let footprints: Vec<_> = candidates.par_iter().map(Footprint::of).collect();
     let fixes: Vec<Vec<&Change>> = footprints
         .iter()
