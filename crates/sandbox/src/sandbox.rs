@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{Instance, State};
 use crate::changes::Tracker;
-use crate::command_server::{Background, FileError, Interrupter, Request};
+use crate::command_server::{Activity, Background, FileError, Interrupter, Request};
 use crate::error::Result;
 use crate::{Change, Changes, Exit, Output, SandboxError, bytecode, files, names};
 
@@ -55,16 +55,49 @@ impl Sandbox {
             output.note("not run: a shell command cannot hold a NUL character");
             return Ok(output);
         }
+        self.prepare_for_command()?;
+        let mut output = self.instance.call(&Request::Run { command: command.to_owned(), timeout, max_output })?;
+        self.instance.annotate(&mut output);
+        self.pending_notes.drain(..).for_each(|note| output.note(&note));
+        Ok(output)
+    }
+
+    /// Opens a port on the sandbox's loopback, and gives its number. [`Sandbox::watch`] gives what is sent to it.
+    pub fn listen(&mut self) -> Result<u16> {
+        self.instance.call(&Request::Listen)
+    }
+
+    /// Starts `command` and leaves it running. Until it has ended, checkpoints may be taken but no other command run.
+    /// A fork does not start it again.
+    pub fn launch(&mut self, command: &str) -> Result<()> {
+        self.prepare_for_command()?;
+        self.instance.call(&Request::Launch { command: command.to_owned(), max_output: MAX_OUTPUT_BYTES })
+    }
+
+    /// Waits until the launched command uses the port or ends. If it does neither in time, it is killed.
+    pub fn watch(&mut self, timeout: Duration) -> Result<Activity> {
+        self.is_behind = true;
+        self.instance.call(&Request::Watch { timeout })
+    }
+
+    /// Answers on a connection to the port, and with `close` ends it.
+    pub fn send(&mut self, connection: u64, bytes: Vec<u8>, close: bool) -> Result<()> {
+        self.instance.call(&Request::Send { connection, bytes, close })
+    }
+
+    /// Whether any file below `directory`, which is absolute inside the sandbox, holds `text`.
+    pub fn holds(&mut self, directory: &Path, text: &str) -> Result<bool> {
+        self.instance.call(&Request::Holds { directory: names::from_path(directory), text: text.to_owned() })
+    }
+
+    fn prepare_for_command(&mut self) -> Result<()> {
         self.catch_up()?;
         if !self.edited_sources.is_empty() {
             self.instance
                 .call::<()>(&Request::RemoveStaleBytecode { paths: std::mem::take(&mut self.edited_sources) })?;
         }
         self.is_behind = true;
-        let mut output = self.instance.call(&Request::Run { command: command.to_owned(), timeout, max_output })?;
-        self.instance.annotate(&mut output);
-        self.pending_notes.drain(..).for_each(|note| output.note(&note));
-        Ok(output)
+        Ok(())
     }
 
     /// A handle by which another thread can end this sandbox.

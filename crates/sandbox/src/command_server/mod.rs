@@ -6,6 +6,7 @@
 mod client;
 mod interrupter;
 mod machine;
+mod port;
 mod processes;
 mod protocol;
 mod runner;
@@ -16,6 +17,7 @@ use std::process::Command;
 
 pub(crate) use client::Client;
 pub use interrupter::Interrupter;
+pub use protocol::Activity;
 pub(crate) use protocol::{Background, FileError, Request};
 pub(crate) use serve::serve;
 

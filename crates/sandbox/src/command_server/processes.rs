@@ -29,6 +29,8 @@ pub(super) struct Job {
     pub shell: i32,
     /// See [`Background::ended`].
     pub ended: Cell<i128>,
+    /// Whether a fork runs it again for the sake of its processes.
+    pub is_repeatable: bool,
 }
 
 struct Process {
@@ -110,7 +112,7 @@ impl Processes {
         let jobs: std::collections::BTreeMap<_, _> = self.living.iter().map(|(_, job)| (job.number, job)).collect();
         let describe =
             |job: &Job| Background { command: job.command.clone(), shell: job.shell, ended: job.ended.get() };
-        jobs.values().map(|job| describe(job)).collect()
+        jobs.values().filter(|job| job.is_repeatable).map(|job| describe(job)).collect()
     }
 
     pub fn threads(&self) -> u64 {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Blob;
 use crate::environment::Environment;
+use crate::{Blob, Output};
 
 /// The first message. It is answered with `()`.
 #[derive(Serialize, Deserialize)]
@@ -51,6 +51,28 @@ pub(crate) enum Request {
     RemoveStaleBytecode {
         paths: Vec<String>,
     },
+    /// Opens the port, and is answered with its number.
+    Listen,
+    /// Starts the sandbox's one long-running command, and does not wait for it.
+    Launch {
+        command: String,
+        max_output: usize,
+    },
+    /// Answered with the next `Activity` of that command. When the time is up, it is killed.
+    Watch {
+        timeout: Duration,
+    },
+    /// Writes to a connection of the port.
+    Send {
+        connection: u64,
+        bytes: Vec<u8>,
+        close: bool,
+    },
+    /// Answered with whether any file below an absolute path holds the text.
+    Holds {
+        directory: String,
+        text: String,
+    },
     // For a server that has a process namespace and a root of its own.
     SkipProcessIds {
         until: i32,
@@ -61,6 +83,18 @@ pub(crate) enum Request {
     // For a server that has a recorder.
     Touched,
     SendLayer,
+}
+
+/// What a launched command did.
+#[derive(Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the variants' fields are named for what they hold")]
+pub enum Activity {
+    /// It wrote to the port.
+    Received { connection: u64, bytes: Vec<u8> },
+    /// It closed a connection.
+    Closed { connection: u64 },
+    /// It exited or was killed, and so were all the processes that it started.
+    Ended(Output),
 }
 
 /// An `io::Error` that can be sent.

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,9 +12,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Access, MemfdFlags};
 use rustix::process::{Pid, PidfdFlags};
 
+use super::port::Port;
 use super::processes::{Job, MOST_PROCESSES, Processes};
-use super::protocol::Background;
-use super::protocol::Settings;
+use super::protocol::{Activity, Background, Settings};
 use crate::error::{Context, Result};
 use crate::output::HeadAndTail;
 use crate::{Exit, Output, SandboxError, names};
@@ -40,6 +40,14 @@ pub(super) struct Runner {
     next_check: Instant,
     /// Why processes were killed, for the next output.
     breach: Option<String>,
+    launched: Option<Launched>,
+}
+
+/// A command that runs on while other requests are answered.
+struct Launched {
+    exited: OwnedFd,
+    pipe: Option<PipeReader>,
+    text: HeadAndTail,
 }
 
 impl Runner {
@@ -63,6 +71,7 @@ impl Runner {
             buffer: vec![0; 1 << 16],
             next_check: Instant::now(),
             breach: None,
+            launched: None,
         })
     }
 
@@ -72,8 +81,12 @@ impl Runner {
 
     /// Returns when stdin has a request or has closed.
     pub fn idle(&mut self) -> io::Result<()> {
-        while !self.wait(&[io::stdin().as_fd()], (!self.processes.is_empty()).then_some(TICK))?[0] {}
+        while !self.wait(&[io::stdin().as_fd()], self.is_busy().then_some(TICK))?[0] {}
         Ok(())
+    }
+
+    fn is_busy(&self) -> bool {
+        !self.processes.is_empty() || self.launched.is_some()
     }
 
     pub fn background(&mut self) -> Vec<Background> {
@@ -83,7 +96,7 @@ impl Runner {
 
     pub fn run(&mut self, command: String, timeout: Duration, max_output: usize) -> io::Result<Output> {
         self.processes.census();
-        let (mut pipe, shell) = match self.spawn(command) {
+        let (mut pipe, shell) = match self.spawn(command, true) {
             Ok((pipe, shell)) => (Some(pipe), shell),
             // Earlier commands can cause this, by locking the root directory or using up the processes.
             Err(error) => {
@@ -99,7 +112,7 @@ impl Runner {
         while let Some(open) = &pipe {
             let left = DRAIN.saturating_sub(start.elapsed());
             if self.wait(&[open.as_fd()], Some(left))?[0] {
-                self.read(&mut pipe, &mut text);
+                read(&mut pipe, &mut self.buffer, &mut text);
             }
             if left.is_zero() {
                 break;
@@ -115,7 +128,48 @@ impl Runner {
         Ok(output)
     }
 
-    fn spawn(&mut self, command: String) -> io::Result<(PipeReader, Pid)> {
+    pub fn launch(&mut self, command: String, max_output: usize) -> io::Result<()> {
+        self.processes.census();
+        let (pipe, shell) = self.spawn(command, false)?;
+        let exited = rustix::process::pidfd_open(shell, PidfdFlags::empty())?;
+        self.launched = Some(Launched { exited, pipe: Some(pipe), text: HeadAndTail::new(max_output) });
+        Ok(())
+    }
+
+    /// Waits until the launched command uses the port or ends.
+    pub fn watch(&mut self, port: &mut Port, timeout: Duration) -> io::Result<Activity> {
+        let (start, stdin) = (Instant::now(), io::stdin());
+        let exited = self.launched.as_ref().ok_or(io::ErrorKind::NotFound)?.exited.try_clone()?;
+        let exit = loop {
+            self.processes.reap();
+            if let Some(exit) = self.shell_exit() {
+                break exit;
+            }
+            let Some(left) = timeout.checked_sub(start.elapsed()).filter(|left| !left.is_zero()) else {
+                break Exit::TimedOut;
+            };
+            if let Some(activity) = port.receive() {
+                return Ok(activity);
+            }
+            let watched: Vec<_> = [stdin.as_fd(), exited.as_fd()].into_iter().chain(port.descriptors()).collect();
+            if self.wait(&watched, Some(left.min(TICK)))?[0] {
+                return Err(io::Error::other("the main process has gone"));
+            }
+        };
+        self.processes.kill_latest();
+        // This reads its last words, since one read takes all that a pipe holds.
+        self.wait(&[], Some(Duration::ZERO))?;
+        let mut output = Output { text: self.launched.take().map(|it| it.text.finish()).unwrap_or_default(), exit };
+        self.breach.take().inspect(|breach| output.note(breach));
+        Ok(Activity::Ended(output))
+    }
+
+    fn shell_exit(&self) -> Option<Exit> {
+        let status = self.processes.shell_status()?;
+        Some(Exit::Code(status.exit_status().or(status.terminating_signal().map(|n| 128 + n)).unwrap_or(1)))
+    }
+
+    fn spawn(&mut self, command: String, is_repeatable: bool) -> io::Result<(PipeReader, Pid)> {
         let mut script = File::from(rustix::fs::memfd_create("command", MemfdFlags::CLOEXEC)?);
         script.write_all(command.as_bytes())?;
         script.rewind()?;
@@ -134,7 +188,8 @@ impl Runner {
             .spawn()?;
         let shell = Pid::from_child(&shell);
         self.jobs_started += 1;
-        self.processes.begin(Job { number: self.jobs_started, command, shell: shell.as_raw_pid(), ended: 0.into() });
+        let number = self.jobs_started;
+        self.processes.begin(Job { number, command, shell: shell.as_raw_pid(), ended: 0.into(), is_repeatable });
         self.next_check = Instant::now() + TICK;
         Ok((reader, shell))
     }
@@ -150,10 +205,8 @@ impl Runner {
         let (start, stdin) = (Instant::now(), io::stdin());
         let exited = rustix::process::pidfd_open(shell, PidfdFlags::empty())?;
         loop {
-            if let Some(status) = self.processes.shell_status() {
-                return Ok(Exit::Code(
-                    status.exit_status().or(status.terminating_signal().map(|n| 128 + n)).unwrap_or(1),
-                ));
+            if let Some(exit) = self.shell_exit() {
+                return Ok(exit);
             }
             let Some(left) = timeout.checked_sub(start.elapsed()) else {
                 self.processes.kill_latest();
@@ -166,7 +219,7 @@ impl Runner {
                 return Err(io::Error::other("the main process has gone"));
             }
             if ready.get(2) == Some(&true) {
-                self.read(pipe, text);
+                read(pipe, &mut self.buffer, text);
             }
             if ready[1] {
                 self.processes.reap();
@@ -174,16 +227,10 @@ impl Runner {
         }
     }
 
-    fn read(&mut self, pipe: &mut Option<PipeReader>, text: &mut HeadAndTail) {
-        match pipe.as_mut().map(|pipe| pipe.read(&mut self.buffer)) {
-            Some(Ok(length @ 1..)) => text.push(&self.buffer[..length]),
-            _ => *pipe = None,
-        }
-    }
-
-    /// Says which of `watched` can be read. Meanwhile it empties abandoned pipes and enforces the limits.
+    /// Says which of `watched` can be read. Meanwhile it empties the other pipes and enforces the limits.
     fn wait(&mut self, watched: &[BorrowedFd<'_>], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
-        let descriptors = watched.iter().copied().chain(self.abandoned.iter().map(AsFd::as_fd));
+        let pipes = self.abandoned.iter().chain(self.launched.iter().flat_map(|it| &it.pipe));
+        let descriptors = watched.iter().copied().chain(pipes.map(AsFd::as_fd));
         let mut polled: Vec<_> = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, timeout.as_ref()))?;
@@ -191,6 +238,9 @@ impl Runner {
         let mut has_output = ready.split_off(watched.len()).into_iter();
         self.abandoned
             .retain_mut(|pipe| has_output.next() != Some(true) || pipe.read(&mut self.buffer).is_ok_and(|n| n > 0));
+        if let Some(Launched { pipe, text, .. }) = self.launched.as_mut().filter(|_| has_output.next() == Some(true)) {
+            read(pipe, &mut self.buffer, text);
+        }
         if Instant::now() >= self.next_check {
             self.enforce_limits();
             self.next_check = Instant::now() + TICK;
@@ -213,5 +263,12 @@ impl Runner {
         self.processes.kill_all();
         self.processes.has_swarmed = false;
         self.breach = Some(format!("every process was killed for going past the limit of {excess}"));
+    }
+}
+
+fn read(pipe: &mut Option<PipeReader>, buffer: &mut [u8], text: &mut HeadAndTail) {
+    match pipe.as_mut().map(|pipe| pipe.read(buffer)) {
+        Some(Ok(length @ 1..)) => text.push(&buffer[..length]),
+        _ => *pipe = None,
     }
 }

@@ -4,9 +4,11 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path};
 
+use bstr::ByteSlice;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use serde::Serialize;
 
+use super::port::Port;
 use super::processes;
 use super::protocol::{FileError, Request, Settings};
 use super::runner::Runner;
@@ -24,10 +26,11 @@ pub(crate) fn serve(mut recorder: Option<Recorder>) -> io::Result<()> {
         Err(error) => return reply::<()>(&output, Err(error)),
     };
     reply(&output, Ok(()))?;
+    let mut port = None;
     loop {
         runner.idle()?;
         match messages::receive(&input) {
-            Ok(request) => answer(request, &mut runner, recorder.as_mut(), &root, &output)?,
+            Ok(request) => answer(request, &mut runner, &mut port, recorder.as_mut(), &root, &output)?,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error),
         }
@@ -37,6 +40,7 @@ pub(crate) fn serve(mut recorder: Option<Recorder>) -> io::Result<()> {
 fn answer(
     request: Request,
     runner: &mut Runner,
+    port: &mut Option<Port>,
     recorder: Option<&mut Recorder>,
     root: &Path,
     output: &File,
@@ -44,6 +48,25 @@ fn answer(
     match request {
         Request::Run { command, timeout, max_output } => {
             reply(output, runner.run(command, timeout, max_output).doing("run a command in the sandbox"))
+        }
+        Request::Listen => {
+            reply(output, Port::open().and_then(|open| port.insert(open).number()).doing("open a port in the sandbox"))
+        }
+        Request::Launch { command, max_output } => {
+            reply(output, runner.launch(command, max_output).doing("start a command in the sandbox"))
+        }
+        Request::Watch { timeout } => {
+            let port = port.as_mut().ok_or(io::ErrorKind::NotConnected)?;
+            reply(output, runner.watch(port, timeout).doing("watch a command in the sandbox"))
+        }
+        Request::Send { connection, bytes, close } => {
+            port.as_mut().ok_or(io::ErrorKind::NotConnected)?.send(connection, &bytes, close);
+            reply(output, Ok(()))
+        }
+        Request::Holds { directory, text } => {
+            let mut entries = walkdir::WalkDir::new(names::to_path(&directory)).into_iter().flatten();
+            let holds = |path: &Path| files::read_regular(path).is_ok_and(|bytes| bytes.contains_str(&text));
+            reply(output, Ok(entries.any(|entry| holds(entry.path()))))
         }
         Request::Touched => reply(output, Ok(recorder.ok_or(io::ErrorKind::Unsupported)?.touched(root))),
         Request::SendLayer => recorder.ok_or(io::ErrorKind::Unsupported)?.send_layer(output),

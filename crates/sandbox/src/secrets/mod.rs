@@ -120,3 +120,10 @@ pub(crate) fn distinctive_values(path: &str, text: &[u8]) -> Vec<String> {
     let values = values.filter(is_distinctive).filter(|value| value.iter().all(u8::is_ascii_graphic));
     values.map(|value| String::from_utf8_lossy(value).into_owned()).collect()
 }
+
+/// Whether the file's name is one that tools keep a login or a key under.
+pub fn is_credential_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_named = |known: &str| known.trim_start_matches('.') == name.trim_start_matches('.');
+    is_secret_name(&name) || CREDENTIAL_NAMES.split_whitespace().any(is_named)
+}
