@@ -24,11 +24,14 @@ mod usage;
 pub use budget::{Budget, Meter, Purse};
 pub use catalog::{Catalog, LIMITS_TABLE, Listing, PRICES_TABLE, build_catalog, download_table};
 pub use conversation::{CodeBlock, Message, Request, Schema, Stop, ToolCall, ToolResult, ToolSpec, Turn};
+pub use dialect::{Api, ForeignRequest};
 pub use error::{ErrorKind, ModelError};
 pub use model::Model;
 pub use price::Price;
 pub use probe::Probe;
-pub use provider::{Environment, default_model, gateway_of, keys_present, providers, strongest_model};
+pub use provider::{
+    Environment, api_of, default_model, default_model_for, gateway_of, keys_present, providers, strongest_model,
+};
 pub use secrets::Secrets;
 pub use spec::ModelSpec;
 pub use usage::Usage;

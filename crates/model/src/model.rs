@@ -5,7 +5,7 @@ use std::fmt;
 #[cfg(feature = "local")]
 use crate::local::Local;
 use crate::remote::Remote;
-use crate::{Environment, Meter, ModelError, ModelSpec, Price, Request, Turn};
+use crate::{Api, Environment, ForeignRequest, Meter, ModelError, ModelSpec, Price, Request, Turn};
 
 /// Share one between threads: it keeps connections, and learns what its server refuses and has cached.
 pub struct Model {
@@ -83,6 +83,28 @@ impl Model {
             #[cfg(feature = "local")]
             Backend::Local(local) => local.complete(&self.spec, request, meter),
         }
+    }
+
+    /// The routes that its server offers. The embedded model has none.
+    pub fn api(&self) -> Option<Api> {
+        self.remote().map(Remote::api)
+    }
+
+    /// Sends another program's request to this model, and gives `sink` the reply as it comes.
+    ///
+    /// It retries and charges as [`Model::complete`] does. `None` means that the reply broke off after it had begun.
+    pub fn relay(
+        &self,
+        request: ForeignRequest,
+        meter: &Meter,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<Option<Turn>, ModelError> {
+        let Some(remote) = self.remote().filter(|remote| remote.api() == request.api()) else {
+            let (name, api) = (&self.spec.name, request.api().name());
+            let message = format!("{name} is not served by the {api} API. Name a model that is, with -m");
+            return Err(ModelError::new(crate::ErrorKind::Rejected, message));
+        };
+        remote.relay(request, meter, sink)
     }
 }
 

@@ -3,7 +3,7 @@
 use offshoot_net::variable;
 use reqwest::Url;
 
-use crate::dialect::{Anthropic, Chat, Dialect, Gemini, Responses};
+use crate::dialect::{Anthropic, Api, Chat, Dialect, Gemini, Responses};
 use crate::price::{CacheFactors, USUAL_CACHE_FACTORS};
 use crate::{Catalog, ModelError};
 
@@ -146,10 +146,20 @@ static PROVIDERS: [Provider; 9] = [
 
 /// A good model for whichever provider's key is set.
 pub fn default_model() -> Result<String, ModelError> {
+    default_model_for(&[])?.ok_or_else(|| ModelError::config(include_str!("no_model.txt").trim_end()))
+}
+
+/// The same, among the providers that offer one of `apis`. With none named, any will do.
+pub fn default_model_for(apis: &[Api]) -> Result<Option<String>, ModelError> {
     let catalog = Catalog::current()?;
-    let mut with_key = PROVIDERS.iter().filter(|it| it.keys.iter().any(|(name, _)| variable(name).is_some()));
-    let model = with_key.find_map(|provider| provider.latest(catalog, provider.lines?[0]));
-    model.ok_or_else(|| ModelError::config(include_str!("no_model.txt").trim_end()))
+    let fitting = PROVIDERS.iter().filter(|it| apis.is_empty() || apis.contains(&it.dialect.api()));
+    let mut with_key = fitting.filter(|it| it.keys.iter().any(|(name, _)| variable(name).is_some()));
+    Ok(with_key.find_map(|provider| provider.latest(catalog, provider.lines?[0])))
+}
+
+/// The routes that `model`'s server offers. The embedded model has none.
+pub fn api_of(model: &str) -> Option<Api> {
+    split(model).ok().map(|(provider, _)| provider.dialect.api())
 }
 
 /// The strongest model of the provider that serves `model`, if that provider has a default model.

@@ -1,7 +1,6 @@
 //! Keeps provider keys out of whatever is stored, shown or sent.
 
-use crate::Environment;
-use crate::provider;
+use crate::{Environment, ForeignRequest, provider};
 
 /// The values of the keys in the environment.
 #[derive(Default)]
@@ -40,6 +39,22 @@ impl Secrets {
         let hide =
             |text: String, key: &String| if text.contains(key) { text.replace(key, "[key hidden]") } else { text };
         self.0.iter().fold(text, hide)
+    }
+
+    /// Does that to every text in another program's request.
+    pub fn mask_request(&self, request: &mut ForeignRequest) {
+        self.mask_json(&mut request.body);
+    }
+
+    /// Does that to every text in `json`.
+    pub fn mask_json(&self, json: &mut serde_json::Value) {
+        use serde_json::Value::{Array, Object, String};
+        match json {
+            String(text) => *text = self.mask(std::mem::take(text)),
+            Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Object(fields) => fields.values_mut().for_each(|field| self.mask_json(field)),
+            _ => {}
+        }
     }
 }
 

@@ -6,13 +6,14 @@ use serde_json::{Map, Value, json};
 
 use super::history::{Entry, content};
 use super::{
-    Bill, Call, Decoder, Dialect, History, Reply, append, arguments_object, call_name, count, non_empty, objects,
+    Api, Bill, Call, Decoder, Dialect, History, Reply, append, arguments_object, call_name, count, non_empty, objects,
     schema, take, text, thinking_budget,
 };
 use crate::catalog::Reasoning;
 use crate::{Stop, ToolResult, Turn, Usage};
 
-const LEAST_THINKING_BUDGET: u32 = 1024;
+pub(super) const LEAST_THINKING_BUDGET: u32 = 1024;
+pub(super) const VERTEX_VERSION: &str = "vertex-2023-10-16";
 
 pub(crate) struct Anthropic {
     /// Vertex takes the model in the path, and the version in the body.
@@ -27,6 +28,10 @@ impl Anthropic {
 impl Dialect for Anthropic {
     fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>) {
         (if self.on_vertex { format!("/models/{model}:streamRawPredict") } else { "/messages".to_owned() }, None)
+    }
+
+    fn api(&self) -> Api {
+        Api::Anthropic
     }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
@@ -56,7 +61,7 @@ impl Dialect for Anthropic {
         };
         json!({
             "model": (!self.on_vertex).then_some(call.model),
-            "anthropic_version": self.on_vertex.then_some("vertex-2023-10-16"),
+            "anthropic_version": self.on_vertex.then_some(VERTEX_VERSION),
             "stream": true,
             "max_tokens": output_cap,
             "temperature": spec.temperature,

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::history::{Entry, content};
 use super::{
-    Bill, Call, Decoder, Dialect, History, INVENTED_ID, Reply, append, arguments_object, call_name, count, non_empty,
-    objects, take, text, thinking_budget,
+    Api, Bill, Call, Decoder, Dialect, History, INVENTED_ID, Reply, append, arguments_object, call_name, count,
+    non_empty, objects, take, text, thinking_budget,
 };
 use crate::catalog::Reasoning;
 use crate::{Stop, ToolResult, Turn};
@@ -18,6 +18,10 @@ pub(crate) struct Gemini;
 impl Dialect for Gemini {
     fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>) {
         (format!("/models/{}:streamGenerateContent", model.trim_start_matches("models/")), Some(("alt", "sse")))
+    }
+
+    fn api(&self) -> Api {
+        Api::Gemini
     }
 
     fn parameters(&self, call: &Call, output_cap: Option<u32>) -> Value {

@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod gemini;
 mod history;
+mod relay;
 mod reshape;
 mod responses;
 mod schema;
@@ -14,6 +15,7 @@ pub(crate) use anthropic::Anthropic;
 pub(crate) use chat::Chat;
 pub(crate) use gemini::Gemini;
 pub(crate) use history::History;
+pub use relay::{Api, ForeignRequest};
 pub(crate) use reshape::Reshape;
 pub(crate) use responses::Responses;
 
@@ -23,6 +25,10 @@ use crate::{ModelSpec, Request, Stop, ToolCall, Usage};
 pub(crate) trait Dialect: Sync {
     /// The path below the API's root, and a query parameter.
     fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>);
+
+    fn api(&self) -> Api {
+        Api::OpenAi
+    }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]

@@ -11,7 +11,7 @@ use crate::catalog::Reasoning;
 use crate::{Stop, ToolSpec};
 
 /// The API refuses a smaller cap.
-const LEAST_OUTPUT_CAP: u32 = 16;
+pub(super) const LEAST_OUTPUT_CAP: u32 = 16;
 
 pub(crate) struct Responses;
 
@@ -175,6 +175,10 @@ fn read_item(item: &mut Value, position: usize, reply: &mut Reply) {
         "reasoning" => {
             let shown = if items(&item["content"]).is_empty() { &item["summary"] } else { &item["content"] };
             items(shown).iter().for_each(|part| reply.add_reasoning(text(&part["text"])));
+        }
+        // Only other programs offer tools that take plain text.
+        "custom_tool_call" => {
+            reply.add_call(position, &item["call_id"], &item["name"], &json!({"command": item["input"]}));
         }
         "function_call" => {
             item["call_id"] = reply.add_call(position, &item["call_id"], &item["name"], &item["arguments"]).into();

@@ -8,7 +8,7 @@ use crate::price::Tariff;
 use crate::{Message, Request, Usage};
 
 /// For text that a provider adds to a prompt, such as its instructions on tools.
-const HIDDEN_PROMPT_TOKENS: u64 = 600;
+pub(super) const HIDDEN_PROMPT_TOKENS: u64 = 600;
 /// For the marks around one message or result.
 const FRAMING_TOKENS: u64 = 100;
 const LEAST_USEFUL_OUTPUT: u64 = 256;

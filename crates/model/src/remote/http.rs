@@ -37,6 +37,8 @@ pub(super) struct Receiver<'a> {
     pub decoder: Box<dyn Decoder>,
     /// Called for each event: the server has read the prompt.
     on_data: &'a dyn Fn(),
+    /// Called with the reply's own bytes, once they are known to hold no error.
+    pub pass_on: &'a dyn Fn(&[u8]),
     /// Events received, if the server accepted the request.
     pub events: Option<u64>,
     /// The stream's last event has come.
@@ -120,7 +122,7 @@ impl Transport {
                 json.extend_from_slice(chunk);
                 first.is_some()
             } else {
-                receiver.feed(&mut parser, chunk)?
+                receiver.feed(&mut parser, chunk).inspect(|_| (receiver.pass_on)(chunk))?
             };
             if progress {
                 last_data = Instant::now();
@@ -136,7 +138,7 @@ impl Transport {
             self.check_limits(size, started, last_data)?;
         }
         if is_json == Some(true) {
-            return receiver.whole(&json);
+            return receiver.whole(&json).inspect(|()| (receiver.pass_on)(&json));
         }
         // Some servers leave out the blank line after their last event.
         receiver.feed(&mut parser, b"\n\n")?;
@@ -165,7 +167,7 @@ impl Transport {
 
 impl<'a> Receiver<'a> {
     pub fn new(decoder: Box<dyn Decoder>, on_data: &'a dyn Fn()) -> Receiver<'a> {
-        Receiver { decoder, on_data, events: None, is_over: false, garbled: None }
+        Receiver { decoder, on_data, pass_on: &|_| (), events: None, is_over: false, garbled: None }
     }
 
     /// Returns whether `chunk` held more than keep-alives.

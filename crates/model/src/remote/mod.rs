@@ -9,6 +9,7 @@ mod forecast;
 mod http;
 mod pace;
 mod quirks;
+mod relay;
 mod session;
 mod text_calls;
 
@@ -52,6 +53,8 @@ pub(crate) struct Remote {
     forecast: Mutex<forecast::Forecast>,
     /// Each request that was declined on grounds of policy, by its hash. Asking again would be billed, and declined.
     refusals: Mutex<HashMap<blake3::Hash, ModelError>>,
+    /// The tokens that the server counted in each prompt of another program, by its hash.
+    counted: Mutex<HashMap<blake3::Hash, u64>>,
     has_answered: AtomicBool,
     has_refused_tools: AtomicBool,
     has_omitted_usage: AtomicBool,
@@ -93,6 +96,7 @@ impl Remote {
             quirks: Mutex::default(),
             forecast: Mutex::default(),
             refusals: Mutex::default(),
+            counted: Mutex::default(),
             has_answered: AtomicBool::new(false),
             has_refused_tools: AtomicBool::new(false),
             has_omitted_usage: AtomicBool::new(false),
@@ -137,6 +141,16 @@ impl Remote {
         session::Session::new(self, request, meter).run().inspect_err(|error| {
             self.refusals.lock().extend((error.kind() == ErrorKind::Refused).then(|| (hash(), error.clone())));
         })
+    }
+
+    /// Whether the failure shows that the user's address has another meaning, which later tries then take.
+    fn moves_to_next_url(&self, failure: &failure::Failure, url_index: usize) -> bool {
+        // An error about the model shows that the path is right.
+        failure.cause == failure::Cause::NotFound
+            && url_index + 1 < self.urls.len()
+            && !failure.mentions(&["model"])
+            && !self.has_answered.load(Relaxed)
+            && self.url_index.fetch_max(url_index + 1, Relaxed) <= url_index + 1
     }
 
     fn usual_output_cap(&self) -> u32 {

@@ -56,11 +56,12 @@ struct Miss {
 }
 
 /// The size of a try, for its bill.
-struct Extent {
-    body_bytes: u64,
-    prompt_bound: u64,
-    output_cap: u32,
-    hour_cache: bool,
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub body_bytes: u64,
+    pub prompt_bound: u64,
+    pub output_cap: u32,
+    pub hour_cache: bool,
 }
 
 impl<'a> Session<'a> {
@@ -93,7 +94,10 @@ impl<'a> Session<'a> {
                 }
                 Ok(reply) => return self.accept(reply),
                 Err(miss) if self.adapt(&miss) => {}
-                Err(miss) => self.back_off(&self.reconsider(miss))?,
+                Err(miss) => {
+                    let Miss { failure, url_index, .. } = self.reconsider(miss);
+                    self.back_off(&failure, url_index)?;
+                }
             }
         }
     }
@@ -216,20 +220,32 @@ impl<'a> Session<'a> {
         history_bytes: usize,
         quirks: &Quirks,
     ) -> Result<(Extent, Option<Reservation<'a>>), ModelError> {
-        let Session { remote, meter, .. } = *self;
+        let remote = self.remote;
         let dialect = remote.provider.dialect;
         let body_bytes = (history_bytes + dialect.parameters(call, None).to_string().len()) as u64;
         let prompt_bound = forecast::prompt_bound(call.request, &remote.spec.name, body_bytes);
-        let most_output =
+        let output_cap =
             quirks.largest_cap.into_iter().chain(self.largest_cap).fold(remote.usual_output_cap(), u32::min);
+        let most = Extent { body_bytes, prompt_bound, output_cap, hour_cache: call.hour_cache };
+        self.reserve_within(most, quirks.takes_cap(dialect))
+    }
+
+    /// Gives `most` with the output cap that the budget allows.
+    pub fn reserve_within(
+        &self,
+        most: Extent,
+        takes_cap: bool,
+    ) -> Result<(Extent, Option<Reservation<'a>>), ModelError> {
+        let Session { remote, meter, .. } = *self;
+        let Extent { prompt_bound, output_cap: most_output, hour_cache, .. } = most;
         if remote.tariff.is_none() {
             meter.budget.admit_unpriced(&remote.spec.name, meter.purse)?;
         }
         let tariff = remote.tariff.filter(|tariff| meter.budget.is_limited() && !tariff.is_free());
         let reserve = |tariff| {
             meter.budget.reserve(meter.purse, || {
-                let mut quote = remote.forecast.lock().quote(&tariff, prompt_bound, most_output, call.hour_cache);
-                if !quirks.takes_cap(dialect) {
+                let mut quote = remote.forecast.lock().quote(&tariff, prompt_bound, most_output, hour_cache);
+                if !takes_cap {
                     quote.least_output = most_output;
                 }
                 quote
@@ -237,11 +253,11 @@ impl<'a> Session<'a> {
         };
         let reservation = tariff.map(reserve).transpose()?;
         let output_cap = reservation.as_ref().map_or(most_output, |reservation| reservation.output_cap);
-        Ok((Extent { body_bytes, prompt_bound, output_cap, hour_cache: call.hour_cache }, reservation))
+        Ok((Extent { output_cap, ..most }, reservation))
     }
 
     /// Charges a try that the server accepted, whether or not its reply can be used.
-    fn settle(&mut self, bill: Option<Bill>, reply: Option<&Reply>, events: u64, extent: &Extent) {
+    pub fn settle(&mut self, bill: Option<Bill>, reply: Option<&Reply>, events: u64, extent: &Extent) {
         let Session { remote, meter, .. } = *self;
         let estimate = forecast::estimate(extent.body_bytes, reply.map_or(0, |reply| reply.raw.len() as u64), events);
         let cost = |usage: &Usage, hour_writes| remote.tariff.map(|tariff| tariff.cost(usage, hour_writes));
@@ -296,11 +312,7 @@ impl<'a> Session<'a> {
         let Miss { failure, url_index, .. } = miss;
         let remote = self.remote;
         match failure.cause {
-            // An error about the model shows that the path is right.
-            Cause::NotFound if url_index + 1 < remote.urls.len() && !failure.mentions(&["model"]) => {
-                !remote.has_answered.load(Relaxed)
-                    && remote.url_index.fetch_max(url_index + 1, Relaxed) <= url_index + 1
-            }
+            Cause::NotFound => remote.moves_to_next_url(failure, *url_index),
             Cause::Rejected if self.replay_raw && failure.mentions(STALE_REASONING) => {
                 self.replay_raw = false;
                 self.notice("the provider no longer accepts its earlier reasoning; sending the history without it");
@@ -334,10 +346,10 @@ impl<'a> Session<'a> {
         change.inspect(|change| self.notice(&format!("{change}: {}", miss.failure.message))).is_some()
     }
 
-    fn back_off(&mut self, miss: &Miss) -> Result<(), ModelError> {
-        let (remote, failure) = (self.remote, &miss.failure);
+    pub fn back_off(&mut self, failure: &Failure, url_index: usize) -> Result<(), ModelError> {
+        let remote = self.remote;
         let wait = self.backoff.next(failure, remote.tuning.patience, remote.has_answered.load(Relaxed));
-        let wait = wait.ok_or_else(|| remote.give_up(failure, self.backoff.failures(), miss.url_index))?;
+        let wait = wait.ok_or_else(|| remote.give_up(failure, self.backoff.failures(), url_index))?;
         self.redraws += u64::from(matches!(failure.cause, Cause::Unparsable | Cause::Server | Cause::Broken));
         if let Some(shared) = failure.retry_after {
             remote.pace.pause(shared);
@@ -347,11 +359,11 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn notice(&self, text: &str) {
+    pub fn notice(&self, text: &str) {
         (self.meter.on_notice)(&self.remote.mask(format!("{}: {text}", self.remote.spec.name)));
     }
 
-    fn turn(&self, reply: Reply) -> Turn {
+    pub fn turn(&self, reply: Reply) -> Turn {
         let Reply { raw, text, reasoning, mut calls, stop, .. } = reply;
         let [raw, text, reasoning] = [raw, text, reasoning].map(|part| self.remote.mask(part));
         for call in &mut calls {
