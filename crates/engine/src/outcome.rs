@@ -86,6 +86,8 @@ pub struct CandidateOutcome {
     pub branched_from: Option<BranchedFrom>,
     /// The model that made it.
     pub model: Option<String>,
+    /// The outside agent that made it; null for Offshoot's own.
+    pub agent: Option<String>,
     /// The length of its path, inherited steps included.
     pub steps: usize,
     /// Why the attempt stopped; null while it is unfinished.
@@ -202,6 +204,7 @@ impl CandidateOutcome {
             reproduction: checks.reproduction,
             branched_from: from.map(BranchedFrom::from),
             model: attempt.map(|attempt| attempt.start.model.clone()),
+            agent: attempt.and_then(|attempt| attempt.start.agent.clone()),
             steps: attempt.map_or(0, |attempt| attempt.steps.len()),
             ending: attempt.and_then(|attempt| attempt.ending.clone()),
             summary: candidate.summary,

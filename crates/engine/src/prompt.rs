@@ -27,7 +27,7 @@ macro_rules! catalog {
 /// Every template, by the module in whose `prompts/` directory it is.
 pub const PROMPTS: &[Prompt] = catalog! {
     "coder/direct": ["direct", "direct_rejection", "direct_system"]
-    "coder": ["coder", "issue"]
+    "coder": ["coder", "issue", "outside"]
     "agent": ["compaction"]
     "review": ["comparison", "review", "reviewer"]
     "select": ["debate", "debate_turn", "judge", "patches", "selector", "tester", "tester_task", "verifier", "voter"]

@@ -30,7 +30,9 @@ pub use checks::{
 pub use event::{Ending, Event, GivenPatch, Value};
 pub use moves::{BranchPoint, Expansion, Move, Start, StopReason, Uct};
 pub use review::{Review, Waiver};
-pub use settings::{CoderKind, MAX_ATTEMPTS, MAX_ISSUE_BYTES, MctsSettings, Settings, Tests};
+pub use settings::{
+    AgentSpec, CoderKind, MAX_ATTEMPTS, MAX_ISSUE_BYTES, MctsSettings, SavedResult, Settings, Tests, UserFiles,
+};
 pub use step::{EditedFile, OpeningPrompt, Splice, Step, StepOutline, Undo, UndoChange};
 pub use test_plan::{TestPlan, TesterWaiver};
 pub use tree::{Attempt, Dangling, HelperConversation, Node, Spent, Tree, ValuedTree};

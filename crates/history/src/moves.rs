@@ -42,6 +42,9 @@ pub struct Start {
     pub from: Option<BranchPoint>,
     /// The name of the coder's model.
     pub model: String,
+    /// The name of the outside agent that makes it, if ours does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     /// Said to the model after the inherited steps.
     pub note: Option<String>,
     /// The note holds advice from the user, which earlier attempts did not have.
@@ -49,6 +52,13 @@ pub struct Start {
     /// The attempts whose patches the note shows. This attempt is not independent of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shown: Vec<usize>,
+}
+
+impl Start {
+    /// Who makes the attempt, for people: the model, and any outside agent.
+    pub fn author(&self) -> String {
+        self.agent.as_ref().map_or_else(|| self.model.clone(), |agent| format!("{agent} on {}", self.model))
+    }
 }
 
 /// One piece of work. Without an expansion to bound it, an attempt goes on to its end.

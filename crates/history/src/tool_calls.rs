@@ -24,7 +24,8 @@ pub fn is_same_name(ours: &str, theirs: &str) -> bool {
 /// A call in one line, for progress and listings.
 pub fn describe(call: &ToolCall) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let shown = ["command", "path", "query", "thought", "summary"].map(|field| arguments[field].as_str());
+    let shown = ["command", "cmd", "path", "file_path", "pattern", "query", "thought", "summary"]
+        .map(|field| arguments[field].as_str());
     let detail = shown.into_iter().flatten().collect::<Vec<_>>().join(" ");
     let signs = [(BASH, "$"), (EDITOR, ""), (THINKING, "think:")];
     let name = signs.iter().find(|(tool, _)| is_same_name(tool, &call.name)).map_or(&*call.name, |(_, sign)| sign);

@@ -3,6 +3,7 @@
 //! Nothing here depends on the product's crates, so it checks them from outside. Failures panic, as a test's do.
 #![deny(missing_docs)]
 
+mod agents;
 mod biller;
 mod browser;
 mod data;

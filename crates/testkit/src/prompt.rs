@@ -202,7 +202,11 @@ impl Prompt {
         for item in items(&body["input"]) {
             match item["type"].as_str() {
                 Some("function_call") => self.call(&item["name"], &item["arguments"]),
-                Some("function_call_output") => self.push(Role::Tool, &text_of(&item["output"])),
+                Some("custom_tool_call") => self.call(&item["name"], &item["input"]),
+                Some("function_call_output" | "custom_tool_call_output") => {
+                    self.push(Role::Tool, &text_of(&item["output"]))
+                }
+                Some("additional_tools") => self.tools.extend(tool_names(&item["tools"])),
                 Some("reasoning") => _ = self.turn(),
                 _ => self.say(&item["role"], &text_of(&item["content"])),
             }

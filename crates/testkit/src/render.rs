@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::agents::CODE_TOOL;
 use crate::{Call, Dialect, HttpReply, Prompt, Reply, Usage};
 
 impl Reply {
@@ -130,7 +131,8 @@ impl Turn<'_> {
             "output_tokens": self.usage.output.min(1),
         });
         let message = json!({
-            "id": "msg_0", "type": "message", "role": "assistant", "model": self.model, "content": [], "usage": usage,
+            "id": format!("msg_{}", self.depth), "type": "message", "role": "assistant", "model": self.model,
+            "content": [], "usage": usage,
         });
         let mut stream = HttpReply::stream().event(&json!({"type": "message_start", "message": message}));
         for (index, (block, deltas)) in self.anthropic_blocks().into_iter().enumerate() {
@@ -161,9 +163,11 @@ impl Turn<'_> {
             }));
         }
         items.extend(self.calls().map(|(id, call)| {
+            let (kind, field) =
+                if call.name == CODE_TOOL { ("custom_tool_call", "input") } else { ("function_call", "arguments") };
             json!({
-                "type": "function_call", "id": format!("fc_{id}"), "call_id": id, "status": "completed",
-                "name": call.name, "arguments": call.arguments,
+                "type": kind, "id": format!("fc_{id}"), "call_id": id, "status": "completed",
+                "name": call.name, field: call.arguments,
             })
         }));
         items

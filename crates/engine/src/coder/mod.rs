@@ -1,6 +1,7 @@
 //! Makes one attempt at the issue: it takes the attempt's place in the tree, and records its steps and its ending.
 
 mod direct;
+mod outside;
 mod with_tools;
 
 use std::sync::Arc;
@@ -8,11 +9,15 @@ use std::sync::Arc;
 use offshoot_history::{Actor, CoderKind, Ending, Event, OpeningPrompt, Settings, Start, StepOutline, path};
 use offshoot_model::{ErrorKind, Model};
 use offshoot_sandbox::Checkpoint;
+pub use outside::{check_agents, check_programs, find_programs, show_programs};
+use serde_json::{Value, json};
 
 use crate::agent::{Agent, ending_of};
 use crate::agent::{StopRule, rewind_to_intact};
 use crate::error::Result;
 use crate::services::Services;
+
+const MOST_UNCOMMITTED: usize = 20;
 
 /// A way of making an attempt.
 pub trait Coder {
@@ -71,8 +76,14 @@ pub fn work(services: &Services, index: usize, test_command: Option<&str>, wait_
     };
     let model = models.coder(&attempt.start.model)?;
     let assignment = Assignment { services, actor, start: &attempt.start, model, test_command, stop_rule };
-    let Finish { ending, left_out } = match coder_for(settings, model).work(&assignment) {
-        Err(error) if settings.coder.is_none() && error.model_kind() == Some(ErrorKind::NoToolSupport) => {
+    let agent = settings.agents.iter().find(|agent| Some(&agent.name) == attempt.start.agent.as_ref());
+    let finish = match agent {
+        Some(agent) => outside::OutsideCoder(agent).work(&assignment),
+        None => coder_for(settings, model).work(&assignment),
+    };
+    let may_go_direct = settings.coder.is_none() && agent.is_none();
+    let Finish { ending, left_out } = match finish {
+        Err(error) if may_go_direct && error.model_kind() == Some(ErrorKind::NoToolSupport) => {
             journal.notice(format!("{} takes no tools, so it rewrites code directly.", model.spec().name))?;
             direct::DirectCoder.work(&assignment)?
         }
@@ -87,4 +98,22 @@ fn coder_for(settings: &Settings, model: &Model) -> &'static dyn Coder {
         None if model.supports_tools() => &with_tools::ToolCoder,
         Some(CoderKind::Direct) | None => &direct::DirectCoder,
     }
+}
+
+/// What the templates of the task are filled in with.
+fn task_values(&Assignment { services, test_command, .. }: &Assignment, agents_md: Option<String>) -> Value {
+    let settings = &services.settings;
+    json!({
+        "root": services.workspace.root().to_string_lossy(),
+        "network": settings.sandbox.network,
+        "uncommitted": services.workspace.uncommitted().take(MOST_UNCOMMITTED).collect::<Vec<_>>(),
+        "more_uncommitted": services.workspace.uncommitted().skip(MOST_UNCOMMITTED).count(),
+        "test_command": test_command,
+        "accept": settings.accept,
+        "check": settings.check,
+        "service": settings.service,
+        "directory": settings.directory,
+        "agents_md": agents_md,
+        "issue": settings.issue,
+    })
 }

@@ -4,16 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use offshoot_history::{Event, OpeningPrompt, text};
-use serde_json::json;
 
-use super::{Assignment, Coder, Finish};
+use super::{Assignment, Coder, Finish, task_values};
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::prompt::prompt;
 use crate::services::Services;
 use crate::tools;
 
-const MOST_UNCOMMITTED: usize = 20;
 const LONGEST_AGENTS_MD: usize = 32 << 10;
 
 pub struct ToolCoder;
@@ -26,21 +24,8 @@ impl Coder for ToolCoder {
     }
 }
 
-fn write_opening_prompt(&Assignment { services, test_command, .. }: &Assignment) -> Result<Arc<OpeningPrompt>> {
-    let settings = &services.settings;
-    let values = json!({
-        "root": services.workspace.root().to_string_lossy(),
-        "network": settings.sandbox.network,
-        "uncommitted": services.workspace.uncommitted().take(MOST_UNCOMMITTED).collect::<Vec<_>>(),
-        "more_uncommitted": services.workspace.uncommitted().skip(MOST_UNCOMMITTED).count(),
-        "test_command": test_command,
-        "accept": settings.accept,
-        "check": settings.check,
-        "service": settings.service,
-        "directory": settings.directory,
-        "agents_md": agents_md(services),
-        "issue": settings.issue,
-    });
+fn write_opening_prompt(assignment: &Assignment) -> Result<Arc<OpeningPrompt>> {
+    let (services, values) = (assignment.services, task_values(assignment, agents_md(assignment.services)));
     let opening = Arc::new(OpeningPrompt {
         system: services.prompts.render(prompt!("coder"), &values)?,
         task: services.prompts.render(prompt!("issue"), &values)?,

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::prompt::Prompts;
 use crate::services::{Connections, McpServers};
 use crate::services::{Journal, Memos, Models, Observer, Services, Workers};
-use crate::{scheduler, select, strategy};
+use crate::{coder, scheduler, select, strategy};
 
 /// A run that this process is working on. Dropping it lets go of the run's files and of the checkout.
 pub struct Run {
@@ -38,6 +38,7 @@ impl Run {
 
     /// Checks the settings and pins the repository. If either fails, nothing is left in the store.
     pub fn create(store: &Store, settings: Settings, observer: Observer) -> Result<Run> {
+        let settings = coder::find_programs(settings);
         let connections = connect(&settings)?;
         let stored = store.create()?;
         let open = || {
@@ -75,7 +76,8 @@ impl Run {
         let journal = Arc::new(journal);
         let mcp = McpServers::start(&settings, &journal)?;
         journal.doing(None, "preparing the sandbox")?;
-        let workspace = Workspace::open(&settings.repository, store.home(), &stored.dir, &settings.sandbox)?;
+        let options = coder::show_programs(&settings);
+        let workspace = Workspace::open(&settings.repository, store.home(), &stored.dir, &options)?;
         let workspace = Arc::new(workspace.for_issue(&settings.issue));
         journal.add_secrets(workspace.secret_values());
         let memos = Arc::new(Memos::new(Arc::clone(&journal)));
@@ -91,6 +93,7 @@ impl Run {
             workspace,
             mcp,
         };
+        coder::check_programs(&services)?;
         Ok(Run { stored, checker: Checker::new(&services), services, _lock: lock })
     }
 
@@ -142,5 +145,6 @@ fn connect(settings: &Settings) -> Result<Connections> {
     settings.validate().map_err(Error::Usage)?;
     strategy::named(&settings.strategy)?;
     select::named(&settings.selector)?;
+    coder::check_agents(settings)?;
     Connections::open(settings)
 }

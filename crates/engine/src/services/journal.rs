@@ -122,18 +122,11 @@ impl Journal {
 
     /// A copy with the user's keys hidden in every text.
     pub(super) fn masked<T: Clone + Serialize + DeserializeOwned>(&self, value: &T) -> T {
-        let masked = serde_json::to_value(value).and_then(|json| serde_json::from_value(self.mask_json(json)));
+        let masked = serde_json::to_value(value).and_then(|mut json| {
+            self.secrets.read().mask_json(&mut json);
+            serde_json::from_value(json)
+        });
         masked.unwrap_or_else(|_| value.clone())
-    }
-
-    fn mask_json(&self, json: serde_json::Value) -> serde_json::Value {
-        use serde_json::Value::{Array, Object, String};
-        match json {
-            String(text) => String(self.mask(text)),
-            Array(items) => items.into_iter().map(|item| self.mask_json(item)).collect(),
-            Object(fields) => fields.into_iter().map(|(name, field)| (name, self.mask_json(field))).collect(),
-            other => other,
-        }
     }
 
     fn json(&self, event: &Event) -> Result<String> {

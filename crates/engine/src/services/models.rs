@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use offshoot_history::{Actor, Event, Role, Settings};
-use offshoot_model::{Budget, Message, Meter, Model, ModelSpec, Purse, Request, ToolResult, Turn};
+use offshoot_model::{
+    Budget, ForeignRequest, Message, Meter, Model, ModelError, ModelSpec, Purse, Request, ToolResult, Turn,
+};
 use parking_lot::Mutex;
 
 use super::{Journal, Memos};
@@ -91,6 +93,29 @@ impl Models {
 
     /// Calls the model within the budget, and charges `actor` for every try.
     pub fn call(&self, actor: &Actor, model: &Model, request: &Request) -> Result<Turn> {
+        let system = self.journal.mask(request.system.to_owned());
+        let masked: Vec<_> = request.messages.iter().map(|message| self.mask(*message)).collect();
+        let messages =
+            masked.iter().zip(request.messages).map(|(masked, &plain)| masked.as_ref().map_or(plain, Masked::message));
+        let (messages, cache_key) = (&Vec::from_iter(messages), &self.journal.stored.id);
+        self.metered(actor, |meter| {
+            model.complete(&Request { system: &system, messages, cache_key, ..*request }, meter)
+        })
+    }
+
+    /// The same for another program's request. `sink` gets the reply as it comes, and `None` says that it broke off.
+    pub fn relay(
+        &self,
+        actor: &Actor,
+        model: &Model,
+        mut request: ForeignRequest,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<Option<Turn>> {
+        self.journal.secrets.read().mask_request(&mut request);
+        self.metered(actor, |meter| model.relay(request, meter, sink))
+    }
+
+    fn metered<T>(&self, actor: &Actor, call: impl FnOnce(&Meter) -> Result<T, ModelError>) -> Result<T> {
         let store_failure = Mutex::new(Ok(()));
         let keep_failure = |result: Result<()>| {
             if result.is_err() {
@@ -104,14 +129,9 @@ impl Models {
             on_estimate: &|usd| keep_failure(self.journal.record(Event::Estimated { usd })),
             on_notice: &|notice| keep_failure(self.journal.notice(notice)),
         };
-        let system = self.journal.mask(request.system.to_owned());
-        let masked: Vec<_> = request.messages.iter().map(|message| self.mask(*message)).collect();
-        let messages =
-            masked.iter().zip(request.messages).map(|(masked, &plain)| masked.as_ref().map_or(plain, Masked::message));
-        let (messages, cache_key) = (&Vec::from_iter(messages), &self.journal.stored.id);
-        let turn = model.complete(&Request { system: &system, messages, cache_key, ..*request }, &meter);
+        let reply = call(&meter);
         store_failure.into_inner()?;
-        Ok(turn?)
+        Ok(reply?)
     }
 
     /// `None` if the message holds no key, as nearly all do, so that it need not be copied.

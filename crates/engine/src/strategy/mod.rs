@@ -10,7 +10,7 @@ pub mod mcts;
 mod replay;
 mod sample;
 
-use offshoot_history::{BranchPoint, Move, Start, StopReason, Tree};
+use offshoot_history::{BranchPoint, Move, Settings, Start, StopReason, Tree};
 
 use crate::checks::Checker;
 use crate::error::{Error, Result};
@@ -72,18 +72,23 @@ fn attempts_left(tree: &Tree) -> usize {
     tree.settings.attempts.saturating_sub(tree.attempts.len())
 }
 
-/// An attempt from the root, with the next model in rotation after those in the tree and in `planned`.
+/// An attempt from the root, with the next agent and model in rotation after those in the tree and in `planned`.
 pub(crate) fn from_root(tree: &Tree, planned: &[Start]) -> Start {
     let starts = tree.attempts.iter().map(|attempt| &attempt.start).chain(planned);
     let roots = starts.filter(|start| start.from.is_none()).count();
-    let coders = &tree.settings.coders;
-    let model = coders.get(roots % coders.len().max(1)).map(|spec| spec.name.clone());
-    Start { model: model.unwrap_or_default(), ..Start::default() }
+    let Settings { agents, coders, .. } = &*tree.settings;
+    let (round, agent) = (roots / agents.len().max(1), agents.get(roots % agents.len().max(1)));
+    let coders: Vec<_> = coders.iter().filter(|model| agent.is_none_or(|it| it.speaks_to(&model.name))).collect();
+    // Agents that could share a model begin with different ones.
+    let model = coders.get((round + roots % agents.len().max(1)) % coders.len().max(1)).map(|spec| spec.name.clone());
+    let agent = agent.filter(|agent| !agent.is_own()).map(|agent| agent.name.clone());
+    Start { model: model.unwrap_or_default(), agent, ..Start::default() }
 }
 
-/// A branch keeps its parent's model, because reasoning blocks and caches belong to one model.
+/// A branch keeps its parent's agent and model, because conversations, reasoning blocks and caches belong to one.
 pub(crate) fn branch(tree: &Tree, from: BranchPoint) -> Start {
-    Start { from: Some(from), model: tree.attempts[from.attempt].start.model.clone(), ..Start::default() }
+    let Start { model, agent, .. } = tree.attempts[from.attempt].start.clone();
+    Start { from: Some(from), model, agent, ..Start::default() }
 }
 
 fn last_branch_repeated(tree: &Tree) -> bool {

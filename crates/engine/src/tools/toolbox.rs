@@ -28,11 +28,23 @@ pub(crate) struct Toolbox<'r> {
     /// The repository's changes as of `checkpoint`, by path.
     changed: BTreeMap<String, Change>,
     left_out: Vec<String>,
+    /// The starts of the paths of new files that belong to the agent's program.
+    own_files: &'r [String],
 }
 
 impl<'r> Toolbox<'r> {
     /// Forks `checkpoint`, which is where `steps` lead.
     pub fn open(services: &'r Services, checkpoint: &Checkpoint, steps: &[Arc<Step>]) -> Result<Toolbox<'r>> {
+        Toolbox::open_without(services, checkpoint, steps, &[])
+    }
+
+    /// The same, keeping new files whose paths start with one of `own_files` out of the patch.
+    pub fn open_without(
+        services: &'r Services,
+        checkpoint: &Checkpoint,
+        steps: &[Arc<Step>],
+        own_files: &'r [String],
+    ) -> Result<Toolbox<'r>> {
         let mut toolbox = Toolbox {
             services,
             sandbox: services.workspace.fork(checkpoint)?,
@@ -41,6 +53,7 @@ impl<'r> Toolbox<'r> {
             checkpoint: checkpoint.clone(),
             changed: BTreeMap::new(),
             left_out: Vec::new(),
+            own_files,
         };
         if *checkpoint != Checkpoint::default() {
             toolbox.read_changes()?;
@@ -134,7 +147,8 @@ impl<'r> Toolbox<'r> {
     fn read_changes(&mut self) -> Result<BTreeMap<String, Change>> {
         let changes = self.sandbox.changes()?;
         self.left_out = changes.left_out;
-        let by_path = changes.files.into_iter().map(|change| (change.path.clone(), change)).collect();
+        let is_work = |it: &Change| it.before.is_some() || !self.own_files.iter().any(|own| it.path.starts_with(own));
+        let by_path = changes.files.into_iter().filter(is_work).map(|change| (change.path.clone(), change)).collect();
         Ok(std::mem::replace(&mut self.changed, by_path))
     }
 

@@ -1,7 +1,9 @@
 //! Everything that the user decided about a run. It is stored with the run, so it never holds a key.
 
+mod agent;
 mod mcts;
 
+pub use agent::{AgentSpec, SavedResult, UserFiles};
 pub use mcts::MctsSettings;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -31,6 +33,9 @@ pub struct Settings {
     pub coders: Vec<ModelSpec>,
     /// Roles that do not use the first coder's model.
     pub role_models: BTreeMap<Role, ModelSpec>,
+    /// Attempts from the root take these in rotation. With none, our own agent makes them all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub agents: Vec<AgentSpec>,
     /// `None` is the agent, unless the model has no tools.
     pub coder: Option<CoderKind>,
     /// The name of the rule for where each attempt starts.
@@ -87,6 +92,7 @@ impl Default for Settings {
             only_chooses: false,
             coders: Vec::new(),
             role_models: BTreeMap::new(),
+            agents: Vec::new(),
             coder: None,
             strategy: "auto".into(),
             mcts: MctsSettings::default(),

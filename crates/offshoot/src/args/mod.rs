@@ -2,6 +2,7 @@
 //!
 //! Every flag of [`RunArgs`] that is not hidden is also a key of the configuration.
 
+mod agents;
 mod extensions;
 mod issue;
 mod mcts;
@@ -10,6 +11,7 @@ mod sandbox;
 
 use std::path::{Path, PathBuf};
 
+use agents::AgentArgs;
 use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -31,6 +33,8 @@ pub struct RunArgs {
     #[command(flatten)]
     pub model: ModelArgs,
     #[command(flatten)]
+    pub agents: AgentArgs,
+    #[command(flatten)]
     pub search: SearchArgs,
     #[command(flatten)]
     pub checks: CheckArgs,
@@ -49,6 +53,7 @@ impl RunArgs {
     pub fn settings(&self, repository: &Path) -> Result<Settings> {
         let mut settings = starting_settings(repository);
         self.apply_but_for_models(&mut settings)?;
+        self.agents.apply(&mut settings)?;
         self.model.apply_or_choose(&mut settings)?;
         self.model.apply_default_budget(&mut settings);
         Ok(settings)

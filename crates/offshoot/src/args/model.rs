@@ -57,11 +57,13 @@ impl ModelArgs {
     /// As `apply`, and chooses a model by the user's keys if none is named.
     pub fn apply_or_choose(&self, settings: &mut Settings) -> offshoot_engine::Result<()> {
         if self.models.is_empty() && settings.coders.is_empty() {
-            let name = offshoot_model::default_model()?;
-            terminal::say(&format!("Using {name}, since its provider's key is set. -m names another model."));
-            settings.coders.push(ModelSpec::named(&name));
+            let names = default_models(settings)?;
+            for name in &names {
+                terminal::say(&format!("Using {name}, since its provider's key is set. -m names another model."));
+                settings.coders.push(ModelSpec::named(name));
+            }
             // A review is one short call that decides what the rest is worth, so it gets the provider's best.
-            let reviewer = offshoot_model::strongest_model(&name).filter(|_| self.price.is_none());
+            let reviewer = offshoot_model::strongest_model(&names[0]).filter(|_| self.price.is_none());
             settings.role_models.extend(reviewer.map(|reviewer| (Role::Reviewer, ModelSpec::named(&reviewer))));
         }
         self.apply(settings);
@@ -103,6 +105,17 @@ impl ModelArgs {
             spec.max_output_tokens = self.max_output_tokens.or(spec.max_output_tokens);
         }
     }
+}
+
+/// One for each agent that speaks only some APIs, and otherwise one for all. There is at least one.
+fn default_models(settings: &Settings) -> Result<Vec<String>, ModelError> {
+    let mut names: Vec<String> = Vec::new();
+    for agent in settings.agents.iter().filter(|agent| !agent.apis.is_empty()) {
+        if !names.iter().any(|name| agent.speaks_to(name)) {
+            names.extend(offshoot_model::default_model_for(&agent.apis)?);
+        }
+    }
+    if names.is_empty() { Ok(vec![offshoot_model::default_model()?]) } else { Ok(names) }
 }
 
 pub fn provider_of(model: &str) -> &str {

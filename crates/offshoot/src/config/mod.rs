@@ -24,7 +24,9 @@ use crate::ui::terminal;
 static SETTLED_ARGUMENTS: OnceLock<Vec<OsString>> = OnceLock::new();
 
 /// Beyond their own key and the flags that exclude them: the first, in a higher layer, ends the second in a lower one.
-const DISPLACED: [(&str, &str); 4] = [
+const DISPLACED: [(&str, &str); 6] = [
+    ("agent", "agent-command"),
+    ("agent-command", "agent"),
     ("base-url", "provider-url"),
     // Or that provider's key would go to a server that was named for another model.
     ("base-url", "role-model"),
@@ -259,8 +261,8 @@ impl Setting {
         let entry = |setting: &Setting| setting.value.split('=').next().map(|name| name.trim().to_lowercase());
         match self.key.shape() {
             Shape::Table => entry(self) == entry(lower),
-            // Paths and variables add up, but a choice of models stands alone.
-            Shape::List if self.key.name() != "model" => self.value == lower.value,
+            // Paths and variables add up, but a choice of models or agents stands alone.
+            Shape::List if !["model", "agent"].contains(&self.key.name()) => self.value == lower.value,
             _ => true,
         }
     }

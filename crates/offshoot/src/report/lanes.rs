@@ -95,7 +95,7 @@ impl<'a> Lanes<'a> {
     pub fn all(&self) -> Vec<Lane> {
         let attempts = self.tree.attempts.iter().enumerate().map(|(index, attempt)| Lane {
             parent: attempt.inherited().checked_sub(1).map(|last| self.tree.author(index, last)),
-            model: Some(attempt.start.model.clone()),
+            model: Some(attempt.start.author()),
             ending: attempt.ending.as_ref().map(ToString::to_string),
             ..self.lane(&Actor::Attempt(index), &attempt.steps, attempt.inherited())
         });

@@ -82,7 +82,7 @@ impl Board {
         let Some(attempt) = tree.attempts.get(index) else { return };
         let row = Row {
             origin: words::origin(attempt),
-            model: attempt.start.model.clone(),
+            model: attempt.start.author(),
             steps: attempt.steps.len(),
             size: attempt.patch().map(|patch| Size::of(&patch).line()).unwrap_or_default(),
             usage: attempt.usage,

@@ -37,7 +37,7 @@ pub fn candidate(
         return given(run, candidate, number, screen);
     };
     let mut head = Fields::new(screen);
-    head.text(GOOD, "Attempt", format!("{} {} with {}", number, words::origin(attempt), attempt.start.model));
+    head.text(GOOD, "Attempt", format!("{} {} with {}", number, words::origin(attempt), attempt.start.author()));
     head.text(GOOD, "Told", attempt.start.note.as_deref().unwrap_or_default());
 
     let mut tail = Fields::new(screen);

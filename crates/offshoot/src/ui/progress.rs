@@ -60,8 +60,9 @@ fn plain(update: &Update, tree: &Tree) -> Option<String> {
         Update::Reviewed { attempt: Some(attempt), review } => {
             format!("{}: reviewed, with confidence {}", name(*attempt), review.confidence)
         }
-        Update::AttemptStarted { attempt, model, .. } => {
-            format!("{}: started {} with {model}", name(*attempt), words::origin(&tree.attempts[attempt - 1]))
+        Update::AttemptStarted { attempt, .. } => {
+            let started = &tree.attempts[attempt - 1];
+            format!("{}: started {} with {}", name(*attempt), words::origin(started), started.start.author())
         }
         Update::Step { actor, step, action, .. } => format!("{actor}, step {step}: {action}"),
         Update::AttemptEnded { attempt, ending, steps, has_patch } => {

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod agent_loop;
+mod agents;
 mod apply;
 mod bad_input;
 mod batch;

@@ -54,8 +54,9 @@ fn is_unrefuted(tree: &Tree, attempt: usize) -> bool {
 
 fn agreeing_needed(tree: &Tree) -> usize {
     let tests_run = tree.attempts.iter().any(|attempt| attempt.checks.as_ref().is_some_and(|checks| checks.ran));
-    // Only an agent has an opening prompt. The direct coder cannot write a reproduction, so none is asked of it.
-    if tests_run && tree.opening_prompt.is_some() { AGREEING_WITHOUT_PROOF } else { 2 }
+    // The direct coder, which has no opening prompt, cannot write a reproduction, so none is asked of it.
+    let has_agent = tree.opening_prompt.is_some() || tree.attempts.iter().any(|attempt| attempt.start.agent.is_some());
+    if tests_run && has_agent { AGREEING_WITHOUT_PROOF } else { 2 }
 }
 
 fn branches_repeat(tree: &Tree) -> bool {

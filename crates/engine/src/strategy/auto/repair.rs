@@ -18,7 +18,8 @@ pub(super) fn starts(tree: &Tree) -> Vec<Start> {
         let has_had_its_turn = attempt.start.from.is_some() || repaired.contains(&index);
         let has_room = path::turns(&attempt.steps) + LEAST_STEPS_LEFT <= tree.settings.max_steps;
         // The direct coder has no opening prompt, and no conversation to go on with.
-        let can_go_on = attempt.ending == Some(Ending::Done) && has_room && tree.opening_prompt.is_some();
+        let is_agent = tree.opening_prompt.is_some() || attempt.start.agent.is_some();
+        let can_go_on = attempt.ending == Some(Ending::Done) && has_room && is_agent;
         let note = note(attempt).filter(|_| can_go_on && !has_had_its_turn)?;
         Some(Start { note: Some(note), ..branch(tree, BranchPoint { attempt: index, kept: attempt.steps.len() }) })
     };

@@ -75,11 +75,14 @@ impl Exporter {
             "patch": attempt.patch(),
         });
         let (name, inherited) = (attempt_name(index), attempt.inherited());
+        // An outside agent has a system prompt and tools of its own, which are not stored.
+        let brief = if attempt.start.agent.is_some() { &OpeningPrompt::default() } else { brief };
         let conversation = Conversation { name, brief, steps: &attempt.steps, inherited, usage: attempt.usage };
-        Trajectory {
-            subagent_trajectories: self.of_helpers().filter(|_| is_chosen).collect(),
-            ..self.trajectory(&conversation, Some(&attempt.start.model), extra)
+        let mut trajectory = self.trajectory(&conversation, Some(&attempt.start.model), extra);
+        if let Some(agent) = &attempt.start.agent {
+            trajectory.agent = json!({"name": agent, "version": "unknown", "model_name": attempt.start.model});
         }
+        Trajectory { subagent_trajectories: self.of_helpers().filter(|_| is_chosen).collect(), ..trajectory }
     }
 
     fn of_helpers(&self) -> impl Iterator<Item = Trajectory> {
