@@ -1,5 +1,6 @@
 //! The benchmarks behind docs/benchmarks: one module and one subcommand each.
 
+mod agents;
 mod all;
 mod batch;
 mod branches;
@@ -63,6 +64,8 @@ enum Benchmark {
     VerdictTime,
     /// Branches of recorded runs find their prefix's files and resend its bytes
     Branches(branches::Options),
+    /// Branches of Claude Code and Codex are exact; their steps and starts, beside the same programs run bare
+    Agents(agents::Options),
     /// What recorded runs cost under `replay`, beside a perfect cache and none
     Caching(caching::Options),
     /// Recorded replies of the hosted providers decode, and go back unchanged
@@ -101,6 +104,7 @@ impl Benchmark {
     fn run(&self, context: &Context, report: &mut Report) -> Result<()> {
         match self {
             Self::All => all::run(context, report),
+            Self::Agents(options) => agents::run(context, options, report),
             Self::Crashes(options) => crashes::run(options, report),
             Self::BatchRecorded(options) => batch::recorded::run(context, options, report),
             Self::BatchStep(options) => batch::step::run(context, options, report),
