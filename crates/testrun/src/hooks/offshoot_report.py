@@ -106,7 +106,9 @@ class Session:
     def subtest(self, test: str, name: str, failure: object) -> None:
         """Subtests are written only if their test fails, so that one red subtest does not hide the others."""
         outcome, message = ("passed", "") if failure is None else ("failed", printable(failure))
-        self.subtests.setdefault(test, []).append({"id": test + " \u27e9 " + name, "outcome": outcome, "message": message})
+        self.subtests.setdefault(test, []).append(
+            {"id": test + " \u27e9 " + name, "outcome": outcome, "message": message}
+        )
 
     def arm(self, hung: "type[BaseException]" = TestHung) -> None:
         """Turns a hang into one failure, so that the tests after it still run."""
@@ -119,7 +121,11 @@ class Session:
 
         self.first_start = self.first_start or now()
         # A trial that meets failures goes on, to see whether most of the suite is red.
-        seconds = max(self.first_start + self.trial * (10 if self.failures else 1) - now(), 0.001) if self.trial else self.limit
+        seconds = (
+            max(self.first_start + self.trial * (10 if self.failures else 1) - now(), 0.001)
+            if self.trial
+            else self.limit
+        )
         try:
             self.signal.signal(self.signal.SIGALRM, interrupt)
         except ValueError:  # Not the main thread: the limit on the whole command still holds.
