@@ -3,7 +3,8 @@
 use crate::language::Family;
 
 const PROSE_DIRECTORIES: &[&str] = &["doc", "docs", "changelog", "changes", "newsfragments"];
-const PROSE_NAMES: &[&str] = &["authors", "changelog", "changes", "contributors", "history", "news", "readme"];
+const PROSE_NAMES: &[&str] =
+    &["authors", "changelog", "changes", "contributors", "copying", "history", "licence", "license", "news", "readme"];
 const TEST_CONFIGURATION: &[&str] = &[
     "pytest.",
     ".pytest.",
