@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use offshoot_history::text::count;
 use offshoot_history::{Checks, Tests, text};
 use offshoot_sandbox::{Blob, Change};
-use offshoot_syntax::paths::is_prose;
+use offshoot_syntax::paths::{file_name, is_prose};
 use offshoot_syntax::{Family, TRIPWIRE, code_key, with_tripwires};
-use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
+use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite, is_manifest};
 
 use super::executor::{Code, Job, TestExecutor};
 use super::probe;
@@ -32,6 +32,7 @@ pub fn run_suites(
 ) -> Result<()> {
     let (setup, is_detected) = (executor.setup, executor.checker.settings.tests == Tests::Detect);
     let patch = Patch { applied: executor.version(changes.to_vec())?, code: executor.code(changes)? };
+    let unregistered = Patch { applied: patch.applied.clone(), code: without_manifests(executor, &patch.code)? };
     let mut unreached = parts(executor, &patch.code);
     let part_count = unreached.len();
     let mut others: Vec<Suite> = Vec::new();
@@ -54,18 +55,24 @@ pub fn run_suites(
         if place > 0 && setup.main.is_some() && may_be_covered && (unreached.is_empty() || !checks.passed()) {
             continue;
         }
-        let Some(comparison) = Comparison::new(executor, suite, &patch, plan, depth)? else {
+        let Some(mut comparison) = Comparison::new(executor, suite, &patch, plan, depth)? else {
             obstacles
                 .push(format!("`{}` runs out of time. Raise --test-timeout, or give a quicker --test", suite.command));
             continue;
         };
+        if comparison.only_own_tests_run() && unregistered.code.identity != patch.code.identity {
+            let second = Comparison::new(executor, suite, &unregistered, plan, depth)?;
+            comparison = second.filter(|second| !second.only_own_tests_run()).unwrap_or(comparison);
+        }
         comparison.add_to(checks, plan, depth)?;
         if let Some(obstacle) = obstacle(executor, &comparison) {
             obstacles.push(obstacle);
         } else if checks.passed() {
             let has_noticed = !(checks.fixed.is_empty() && checks.contested.is_empty() && checks.waived.is_empty());
             for part in std::mem::take(&mut unreached) {
-                if !(has_noticed && part_count == 1 || is_reached(executor, &comparison, &patch.code, &part)?) {
+                if !(has_noticed && part_count == 1
+                    || is_reached(executor, &comparison, &comparison.patch.code, &part)?)
+                {
                     unreached.push(part);
                 }
             }
@@ -88,6 +95,12 @@ pub fn run_suites(
     };
     checks.untested = if checks.passed() { unreached.iter().map(describe).collect() } else { Vec::new() };
     Ok(())
+}
+
+/// A build file that lists the patch's new tests does not build with the base's tests, so it may have to go back too.
+fn without_manifests(executor: TestExecutor, code: &Code) -> Result<Code> {
+    let is_manifest = |change: &Change| change.before.is_some() && is_manifest(file_name(&change.path));
+    executor.version(code.changes.iter().filter(|change| !is_manifest(change)).cloned().collect())
 }
 
 /// Why a suite can judge no patch.

@@ -34,7 +34,7 @@ pub struct Patch {
 /// One patch and the base under the same tests.
 pub struct Comparison<'a> {
     executor: TestExecutor<'a>,
-    patch: &'a Patch,
+    pub patch: &'a Patch,
     pub job: Job<'a>,
     pub limits: Limits,
     pub base: Report,
@@ -94,6 +94,11 @@ impl<'a> Comparison<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether tests pass as the patch will be applied, and none does once the base's tests are put back.
+    pub fn only_own_tests_run(&self) -> bool {
+        self.patched.tests.is_empty() && passed(&self.applied) > 0
     }
 
     pub fn run(&self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {

@@ -133,6 +133,17 @@ fn needs_toolchains_ctest() {
 }
 
 #[test]
+#[ignore = "needs CMake"]
+fn needs_toolchains_a_build_file_that_lists_a_new_test_breaks_nothing() {
+    let registers = ("CMakeLists.txt", "tests/check.c", "tests/check.c tests/more.c");
+    let (adds, weakens) = (("tests/more.c", "", "int more;\n"), ("tests/check.c", "!= atoi(words[2])", "< 0"));
+    let (right, wrong) = (("calc.c", "n * 2", "n + n"), ("calc.c", "n * 2", "n * n"));
+    let chosen = select(&toy(&["ctest"]), &[&[right, registers, adds], &[wrong, registers, adds, weakens]], &[]);
+    assert!(chosen.checks(0).passed() && chosen.checks(0).ran, "{}", chosen.outcome.stderr);
+    assert_eq!(chosen.checks(1).regressions, ["three"]);
+}
+
+#[test]
 #[ignore = "needs pytest and its plugins"]
 fn needs_toolchains_pytest_with_fresh_ids_subtests_and_plugins() {
     let tests = "import uuid, pytest\nfrom calc import double\n\
