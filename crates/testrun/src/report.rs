@@ -104,6 +104,12 @@ impl Report {
         })
     }
 
+    /// The test in which the runner died, if it did, so that later tests never started.
+    pub fn died_in(&self) -> Option<&str> {
+        let unfinished = self.tests.iter().find(|(_, test)| test.message == UNFINISHED);
+        unfinished.filter(|_| self.exit.is_some()).map(|(name, _)| name.as_str())
+    }
+
     /// Whether the test ran and passed.
     pub fn passes(&self, name: &str) -> bool {
         self.outcome(name) == Some(Status::Passed)

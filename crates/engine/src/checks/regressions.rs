@@ -270,6 +270,7 @@ impl<'a> Comparison<'a> {
             base.exit.is_none().then(|| {
                 "the suite runs out of time on the base, and its later tests never start. Raise --test-timeout".into()
             }),
+            base.died_in().map(|test| format!("the run dies on the base in {test}, and later tests never start")),
             (hung(base) > 0).then(|| {
                 format!("{} on the base would hang or be very slow. Raise --test-timeout", count(hung(base), "test"))
             }),

@@ -47,14 +47,15 @@ pub fn first_job(suite: &Suite) -> Job<'_> {
     Job::new(suite, Subset::default()).in_round(usize::MAX)
 }
 
-/// The whole suite on the base, unless it does not fit in the time limit and can be narrowed.
+/// The whole suite on the base, unless it can be narrowed, is slow, and runs out of time or dies.
 pub fn whole_base(executor: TestExecutor, suite: &Suite) -> Result<Option<Report>> {
     let first = first_try(executor, suite)?;
     if first.exit.is_some() || !can_narrow(executor, suite) {
         return Ok(Some(first));
     }
     let run = || executor.test(&Code::default(), &Job::new(suite, Subset::default()), executor.limits());
-    Ok(may_fit(executor, suite, &first).then(run).transpose()?.filter(|report| report.exit.is_some()))
+    let is_whole = |report: &Report| report.exit.is_some() && report.died_in().is_none();
+    Ok(may_fit(executor, suite, &first).then(run).transpose()?.filter(is_whole))
 }
 
 /// `None` if the suite is too slow to run whole and has no test near the change. `applied` is the patch with its tests.
@@ -88,7 +89,7 @@ pub fn choose<'a>(
             let bytes = (per_second * executor.limits().command.as_secs_f64() * FINAL_SHARE) as u64;
             (
                 if bytes > NEAREST.1 { (usize::MAX, bytes) } else { NEAREST },
-                "the whole suite does not fit in --test-timeout",
+                "the whole suite does not fit in --test-timeout, or dies on the base",
             )
         }
     };

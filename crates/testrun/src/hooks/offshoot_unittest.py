@@ -95,5 +95,10 @@ def run_reported(run: Any, runner: Any, suite: Any, session: Session) -> object:
     runner.failfast = False
     try:
         return run(runner, narrow(suite, session) if session.files or session.names else suite)
+    except BaseException as error:
+        if not isinstance(error, KeyboardInterrupt):
+            # A start with no end tells the reader that the run broke off.
+            session.start("(the test runner)", None)
+        raise
     finally:
         session.close()

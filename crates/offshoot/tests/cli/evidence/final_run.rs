@@ -150,3 +150,13 @@ fn an_acceptance_command_that_passes_on_the_base_verifies_nothing() {
     let solved = offshoot(&Repo::buggy()).solve(&server, buggy::ISSUE, &["-n", "1", "--accept", "true"]);
     assert!(solved.stderr.find("passes on the base already").unwrap() < solved.stderr.find("attempt 1").unwrap());
 }
+
+#[test]
+fn a_suite_that_dies_on_the_base_is_not_taken_for_whole() {
+    for dies in ["def test_it(self): os._exit(1)", "def setUpClass(): os.sys.exit(1)\n    def test_it(self): pass"] {
+        let tests = format!("import os, unittest\nclass T(unittest.TestCase):\n    {dies}\n");
+        let chosen = select(&buggy_with(&[("tests/test_z.py", "", &tests)]), &[&[mean(buggy::FIX)]], &[]);
+        let because = chosen.checks(0).suites[0].not_run_because.clone().unwrap_or_default();
+        assert!(chosen.checks(0).passed() && because.contains("dies on the base"), "{}", chosen.outcome.stderr);
+    }
+}
