@@ -14,6 +14,7 @@ use crate::{Arguments, SKIPPED};
 
 /// These time nothing, so they share the machine, the longest first. The others have it to themselves.
 const UNTIMED: &[&str] = &[
+    "verdicts",
     "soak",
     "evidence",
     "toy-bugs",
