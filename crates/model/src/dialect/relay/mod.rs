@@ -82,7 +82,7 @@ impl ForeignRequest {
         };
         let is_passed = |(name, _): &&(String, String)| HEADERS.iter().any(|start| name.starts_with(start));
         let (model, headers) = (model.to_owned(), headers.iter().filter(is_passed).cloned().collect());
-        Some(match outreach::find(route, &body) {
+        Some(match outreach::find(&body) {
             Some(what) => Err(ModelError::config(format!("Offshoot does not pass on a request with {what}"))),
             None => Ok(ForeignRequest { route, headers, body, model }),
         })

@@ -2,19 +2,18 @@
 
 use serde_json::Value;
 
-use super::Route;
 use crate::dialect::{count, items, text};
 
 /// Parts of the names of parameters that search, call other servers or models, or bring in stored prompts.
 const PARAMETERS: &str = "search mcp plugin container fallback models preset datasources previousresponse \
-    conversation cachedcontent background webhook callback";
+    conversation cachedcontent background webhook callback extrabody";
 /// The starts of the types of the tools that the program itself carries out.
 const CLIENT_TOOLS: &str = "function custom namespace local_shell apply_patch bash_ text_editor_ memory_";
 /// These hold a tool's own data, in which a URL is only text.
-const TOOL_DATA: [&str; 5] = ["args", "response", "parameters", "parametersjsonschema", "inputschema"];
+const TOOL_DATA: [&str; 6] = ["args", "arguments", "response", "parameters", "parametersjsonschema", "inputschema"];
 
 /// What the request is refused for, to complete "a request with ...".
-pub(super) fn find(route: Route, body: &Value) -> Option<String> {
+pub(super) fn find(body: &Value) -> Option<String> {
     let Some(fields) = body.as_object() else { return Some("a body that is not a JSON object".into()) };
     let is_set = |value: &Value| !(value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty));
     let is_refused = |name: &str| name == "prompt" || PARAMETERS.split_whitespace().any(|part| name.contains(part));
@@ -26,22 +25,22 @@ pub(super) fn find(route: Route, body: &Value) -> Option<String> {
     if configs.iter().any(|config| counts.iter().any(|name| count(&config[name]) > 1)) {
         return Some("several replies at once".into());
     }
-    within(route, body)
+    within(body)
 }
 
 /// Tools and files can be given at any depth: in a message, a tool's result or a group of tools.
-fn within(route: Route, value: &Value) -> Option<String> {
-    let Some(fields) = value.as_object() else { return items(value).iter().find_map(|item| within(route, item)) };
+fn within(value: &Value) -> Option<String> {
+    let Some(fields) = value.as_object() else { return items(value).iter().find_map(within) };
     fields.iter().find_map(|(name, field)| match plain(name).as_str() {
-        name if TOOL_DATA.contains(&name) => None,
+        name if TOOL_DATA.contains(&name) || name.ends_with("metadata") => None,
         "input" if value["type"] == "tool_use" => None,
         "format" | "responseformat" | "responseschema" | "responsejsonschema" => None,
         "tools" => {
             let tools = field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice);
-            tools.iter().find_map(|tool| server_tool(route, tool).or_else(|| within(route, tool)))
+            tools.iter().find_map(|tool| server_tool(tool).or_else(|| within(tool)))
         }
         name if is_address(name, field) => Some("a URL or a stored file for the provider to fetch".into()),
-        _ => within(route, field),
+        _ => within(field),
     })
 }
 
@@ -52,13 +51,15 @@ fn is_address(name: &str, value: &Value) -> bool {
     name.ends_with("url") || name.ends_with("uri") || name == "fileid" || (name == "filedata" && given.contains(':'))
 }
 
-fn server_tool(route: Route, tool: &Value) -> Option<String> {
-    let kind = match route {
-        Route::Generate { .. } => tool.as_object()?.keys().find(|name| plain(name) != "functiondeclarations")?,
-        _ => text(&tool["type"]),
+fn server_tool(tool: &Value) -> Option<String> {
+    let is_function = |name: &&String| ["functiondeclarations", "function"].contains(&plain(name).as_str());
+    let kind = match text(&tool["type"]) {
+        "" if tool["name"].is_string() => return None,
+        // Gemini names a tool by its key, and gateways take that form in other dialects too.
+        "" => tool.as_object()?.keys().find(|name| !is_function(name))?,
+        kind => kind,
     };
-    let runs_here = kind.is_empty()
-        || CLIENT_TOOLS.split_whitespace().any(|start| kind.starts_with(start))
+    let runs_here = CLIENT_TOOLS.split_whitespace().any(|start| kind.starts_with(start))
         || (kind == "tool_search" && tool["execution"] == "client")
         || (kind == "shell" && tool["environment"]["type"] == "local");
     (!runs_here).then(|| format!("the server-side tool `{kind}`"))

@@ -24,6 +24,7 @@ fn whatever_makes_the_provider_reach_out_is_refused() {
         ("/v1/messages", json!({"messages": said(json!({"type": "tool_result", "content": [image]}))})),
         ("/v1/chat/completions", json!({"web_search_options": {}})),
         ("/v1/chat/completions", json!({"n": 2})),
+        ("/v1/chat/completions", json!({"tools": [{"googleSearch": {}}]})),
         ("/v1/chat/completions", json!({"messages": said(json!({"image_url": {"url": url}}))})),
         ("/v1/chat/completions", json!({"messages": said(json!({"file": {"file_data": url}}))})),
         ("/v1/responses", json!({"tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]})),
