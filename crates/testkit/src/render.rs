@@ -15,7 +15,8 @@ impl Reply {
         match prompt.dialect {
             Dialect::Chat if prompt.body["stream"] == true => turn.chat_stream(),
             Dialect::Chat => turn.chat_whole(),
-            Dialect::Anthropic => turn.anthropic(),
+            Dialect::Anthropic if prompt.body["stream"] == true => turn.anthropic(),
+            Dialect::Anthropic => turn.anthropic_whole(),
             Dialect::Responses => turn.responses(),
             Dialect::Gemini => turn.gemini(),
         }
@@ -117,6 +118,21 @@ impl Turn<'_> {
             blocks.push((json!({"type": "tool_use", "id": id, "name": call.name, "input": {}}), vec![delta]));
         }
         blocks
+    }
+
+    fn anthropic_whole(&self) -> HttpReply {
+        let text = (!self.reply.text.is_empty()).then(|| json!({"type": "text", "text": self.reply.text}));
+        let calls = self.calls().map(|(id, call)| {
+            let input: Value = serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({}));
+            json!({"type": "tool_use", "id": id, "name": call.name, "input": input})
+        });
+        let message = json!({
+            "id": format!("msg_{}", self.depth), "type": "message", "role": "assistant", "model": self.model,
+            "content": Vec::from_iter(text.into_iter().chain(calls)),
+            "stop_reason": self.stop_reason(["max_tokens", "tool_use", "end_turn"]),
+            "usage": {"input_tokens": self.usage.total_input(), "output_tokens": self.usage.output},
+        });
+        HttpReply::json(200, &message)
     }
 
     fn anthropic(&self) -> HttpReply {
