@@ -47,6 +47,7 @@ mod tar_layers;
 mod task_checkout;
 mod workspace;
 
+pub use backend::UNSAVED_DIRECTORY;
 pub use base::repository_root;
 pub use changes::Changes;
 pub use cleanup::{Ledger, holds_files, release_run, remove_unused};

@@ -128,6 +128,7 @@ fn run_bare(bench: &Bench, agent: &Agent, directory: &Path, server: &Server) -> 
         ("ANTHROPIC_BASE_URL", server.url()),
         ("OPENAI_BASE_URL", server.base_url()),
     ]);
+    command.env("AGENT_CACHE", home.path());
     command.env("AGENT_MODEL", agent.model.split_once('/').unwrap_or_default().1);
     let status = command.stdin(File::open(task)?).stdout(Stdio::null()).stderr(Stdio::null()).status()?;
     ensure!(status.success(), "{} failed when run bare: {status}", agent.name);

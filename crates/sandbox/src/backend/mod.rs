@@ -16,6 +16,8 @@ use crate::options::{Options, Purpose};
 use crate::output::Output;
 use crate::tar_layers::LayerStore;
 
+/// A directory that the overlay and containers leave out of checkpoints, for large files that change at every step.
+pub const UNSAVED_DIRECTORY: &str = "/var/tmp/offshoot-unsaved";
 const RERUN_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A backend's name for a saved file system. `None` is the base.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::activation;
 use crate::SandboxError;
+use crate::backend::UNSAVED_DIRECTORY;
 use crate::environment::Environment;
 use crate::error::{Context, Result};
 use crate::mirror::Mirror;
@@ -18,7 +19,7 @@ use crate::tar_layers::{self, Recorder};
 use crate::{command_server, messages};
 
 pub(super) const BASE: &str = "/.offshoot/base";
-const UNRECORDED: [&str; 4] = ["/proc", "/sys", "/dev", "/.offshoot"];
+const UNRECORDED: [&str; 5] = ["/proc", "/sys", "/dev", "/.offshoot", UNSAVED_DIRECTORY];
 
 /// The first message, as an `Option`. With `None`, the container only waits, so that files can be copied out of it.
 #[derive(Serialize, Deserialize)]

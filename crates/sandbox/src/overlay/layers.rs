@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::snapshot::{self, Delta, open_directory, unless_gone};
-use crate::backend::State;
+use crate::backend::{State, UNSAVED_DIRECTORY};
 use crate::error::{Context, Result};
 use crate::{SandboxError, clock, files, names};
 
@@ -150,7 +150,9 @@ pub(super) fn save(layers: &Path, upper: &Path, delta: &Delta<'_>, parent: State
     let children = if let Delta::Directory { children, .. } = delta { children.as_slice() } else { &[] };
     let write = || {
         fs::create_dir(&layer)?;
-        let mut copier = Copier { linked: HashMap::new(), place: layer.clone() };
+        // The root is the first mount.
+        let unsaved = layer.join(format!("0{UNSAVED_DIRECTORY}"));
+        let mut copier = Copier { linked: HashMap::new(), place: layer.clone(), unsaved };
         copier.children(&open_directory(CWD, upper)?, &open_directory(CWD, &layer)?, children)?;
         let mounts = children.iter().filter_map(|(name, _)| name.to_str().ok()?.parse().ok()).collect();
         let record = Record { parent, mounts, tally: tally(&layer) };
@@ -165,6 +167,7 @@ struct Copier {
     linked: HashMap<u64, PathBuf>,
     /// The path of the entry being made.
     place: PathBuf,
+    unsaved: PathBuf,
 }
 
 impl Copier {
@@ -172,6 +175,7 @@ impl Copier {
         for (name, delta) in children {
             self.place.push(names::to_path(&names::from_bytes(name.to_bytes())));
             unless_gone(match delta {
+                _ if self.place == self.unsaved => Ok(()),
                 Delta::Removed => whiteout(to, *name),
                 Delta::Written { .. } => self.leaf(from, to, name),
                 Delta::Directory { is_opaque, children } => self.directory(from, to, name, *is_opaque, children),

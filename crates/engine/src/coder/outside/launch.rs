@@ -4,7 +4,7 @@ use std::path::Path;
 
 use offshoot_history::AgentSpec;
 use offshoot_model::Api;
-use offshoot_sandbox::Sandbox;
+use offshoot_sandbox::{Sandbox, UNSAVED_DIRECTORY};
 
 use super::steps::{AGENT_HOME, Steps};
 use super::user_files;
@@ -29,7 +29,7 @@ pub fn launch(assignment: &Assignment, agent: &AgentSpec, steps: &mut Steps) -> 
     };
     let sandbox = &mut steps.toolbox.sandbox;
     write(sandbox, MESSAGE_FILE.as_ref(), message.as_bytes())?;
-    let mut script = format!("mkdir -p {AGENT_HOME}\n");
+    let mut script = format!("mkdir -p {AGENT_HOME} {UNSAVED_DIRECTORY}\n");
     for file in agent.user_files.iter().filter(|_| taken == 0).flat_map(|it| user_files::read(it, &services.journal)) {
         let path = Path::new(AGENT_HOME).join(&file.path);
         write(sandbox, &path, &file.bytes)?;
@@ -41,6 +41,7 @@ pub fn launch(assignment: &Assignment, agent: &AgentSpec, steps: &mut Steps) -> 
     let own = [
         ("AGENT_PROGRAM", agent.program.clone().unwrap_or_default()),
         ("AGENT_HOME", AGENT_HOME.to_owned()),
+        ("AGENT_CACHE", UNSAVED_DIRECTORY.to_owned()),
         ("AGENT_URL", origin.clone()),
         ("AGENT_API", api.name().to_owned()),
         ("AGENT_MODEL", spec.name.split_once('/').unwrap_or_default().1.to_owned()),

@@ -62,7 +62,11 @@ pub fn show_programs(settings: &Settings) -> Options {
         if agent.program.is_none() {
             options.commands.push(agent.start.clone());
             // A program, or an interpreter and its script.
-            let named = shlex::Shlex::new(&agent.start).take(2).map(PathBuf::from);
+            let named =
+                words(&agent.start).take(2).map(|word| match word.strip_prefix("~/").zip(std::env::home_dir()) {
+                    Some((rest, home)) => home.join(rest),
+                    None => word.into(),
+                });
             options.expose.extend(named.filter(|path| path.is_absolute() && path.is_file() && !is_systems(path)));
         }
     }
@@ -86,6 +90,11 @@ pub fn check_programs(Services { settings, workspace, .. }: &Services) -> Result
         }
     }
     Ok(())
+}
+
+/// A command's words, after the variables that it sets.
+fn words(command: &str) -> impl Iterator<Item = String> {
+    shlex::Shlex::new(command).skip_while(|word| word.contains('='))
 }
 
 fn found(agent: &AgentSpec) -> Option<&Path> {

@@ -15,8 +15,14 @@ fn with_preset(repo: &Repo) -> Offshoot {
 
 #[test]
 fn a_branch_has_its_prefixs_files_and_conversation() {
-    let (repo, server) =
-        (Repo::buggy(), playing(&["echo one >>/tmp/trail", "echo two >>/tmp/trail; cat /tmp/trail", &fix()]));
+    let (repo, server) = (
+        Repo::buggy(),
+        playing(&[
+            "echo one >>/tmp/trail; touch $AGENT_CACHE/a",
+            "echo two >>/tmp/trail; cat /tmp/trail; ls $AGENT_CACHE",
+            &fix(),
+        ]),
+    );
     let offshoot = with_preset(&repo);
     offshoot.solve(&server, buggy::ISSUE, &ALONE).success();
     let result =
@@ -25,7 +31,7 @@ fn a_branch_has_its_prefixs_files_and_conversation() {
     let prompts = server.prompts();
     let (hint, prefix) = prompts[4].messages.split_last().unwrap();
     assert!(prefix == prompts[1].messages && hint.text.contains("Mind the gap"));
-    assert_eq!(prompts[5].last_result(), "one\ntwo\n");
+    assert_eq!([prompts[2].last_result(), prompts[5].last_result()], ["one\ntwo\na\n", "one\ntwo\n"]);
 }
 
 #[test]
