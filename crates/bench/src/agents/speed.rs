@@ -79,7 +79,7 @@ fn time_starts(bench: &Bench, agent: &Agent, checkout: &Checkout, rounds: usize,
             server.requests().get(ATTEMPTS - 1).context("an attempt did not start")?.received - began,
         ))
     };
-    let (mut first, mut later, mut worktrees) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut first, mut later, mut worktrees, mut alone] = [(); 4].map(|()| Vec::new());
     for _ in 0..rounds {
         let (offshoot, scratch) = (bench.offshoot(checkout.path())?, bench.context.scratch()?);
         for times in [&mut first, &mut later] {
@@ -89,10 +89,17 @@ fn time_starts(bench: &Bench, agent: &Agent, checkout: &Checkout, rounds: usize,
             })?);
         }
         worktrees.push(time(&|server| start_in_worktrees(bench, agent, checkout, scratch.path(), server))?);
+        alone.push(time(&|server| {
+            let start = || run_bare(bench, agent, checkout.path(), server);
+            thread::scope(|scope| {
+                [(); ATTEMPTS].map(|()| scope.spawn(start)).into_iter().try_for_each(|it| it.join().expect("no panic"))
+            })
+        })?);
     }
     let ([first, later, worktrees], name) = ([first, later, worktrees].map(median), agent.name);
     let times = format!("{first:.0}, {later:.0}, {worktrees:.0} ms");
     report.figure(&format!("{name}: five starts: a first run, a later one, worktrees"), times);
+    report.figure(&format!("{name}: five starts of the program alone"), format!("{:.0} ms", median(alone)));
     report.at_least(&format!("{name}: sooner than in worktrees, in a first run"), worktrees / first, 5.0, "times");
     report.at_least(&format!("{name}: sooner than in worktrees, in a later run"), worktrees / later, 5.0, "times");
     Ok(())
