@@ -9,6 +9,8 @@ mod programs;
 mod steps;
 mod user_files;
 
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use http::{Connections, Incoming};
@@ -24,6 +26,8 @@ use crate::error::{Error, Result};
 
 /// How many times `--command-timeout` a program may go without calling its model. Agents allow a command ten minutes.
 const SILENT_TIMEOUTS: u32 = 6;
+/// What a program is given to save its conversation after it has sent a request, unless the reply begins sooner.
+const TIME_TO_SAVE: Duration = Duration::from_millis(100);
 const LONGEST_LAST_WORDS: usize = 600;
 
 pub struct OutsideCoder<'a>(pub &'a AgentSpec);
@@ -91,8 +95,7 @@ impl<'a> Gateway<'_, 'a> {
                 self.last_refusal = Some(error.to_string());
                 self.steps.toolbox.sandbox.send(connection, reply, true)?;
             }
-            Err(error) => return self.steps.close().and(Err(error)),
-            Ok(()) => {}
+            relayed => relayed?,
         }
         Ok(None)
     }
@@ -113,20 +116,21 @@ impl<'a> Gateway<'_, 'a> {
         let Assignment { services, actor, .. } = self.assignment;
         let model = self.model_for(&request)?;
         services.journal.doing(Some(actor), "thinking")?;
-        let (mut has_begun, mut passed) = (false, Ok(()));
-        let mut pass_on = |bytes: &[u8]| -> Result<()> {
-            let is_first = !std::mem::replace(&mut has_begun, true);
-            // The program has had the longest time to save its conversation, and cannot have acted on the reply yet.
-            if is_first && is_step {
+        let (sender, pieces) = mpsc::channel();
+        // Even if the sandbox is lost, the reply is read to its end, where the bill is.
+        let call = move || services.models.relay(actor, model, request, &mut |bytes| drop(sender.send(bytes.to_vec())));
+        let turn = thread::scope(|scope| {
+            let call = scope.spawn(call);
+            let early = pieces.recv_timeout(TIME_TO_SAVE).ok();
+            // The checkpoint is taken while the model thinks, and before the program can act on any of the reply.
+            if is_step {
                 self.steps.close()?;
             }
-            Ok(self.steps.toolbox.sandbox.send(connection, http::piece(bytes, is_first), false)?)
-        };
-        // Even if the sandbox is lost, the reply is read to its end, where the bill is.
-        let turn = services.models.relay(actor, model, request, &mut |bytes| {
-            passed = std::mem::replace(&mut passed, Ok(())).and_then(|()| pass_on(bytes));
+            for (index, piece) in early.into_iter().chain(pieces).enumerate() {
+                self.steps.toolbox.sandbox.send(connection, http::piece(&piece, index == 0), false)?;
+            }
+            call.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
-        passed?;
         let end = if turn.is_some() { http::END.to_vec() } else { Vec::new() };
         self.steps.toolbox.sandbox.send(connection, end, true)?;
         let Some(turn) = turn else {
