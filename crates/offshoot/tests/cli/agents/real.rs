@@ -35,8 +35,11 @@ fn model() -> Server {
 fn fixes_as(user: Option<u32>) {
     for (agent, model_name) in [("claude", CLAUDE), ("codex", GPT), ("mini", "chat/m"), ("aider", "chat/m")] {
         let (repo, server) = (Repo::buggy(), model());
-        // The user may not be able to reach the build directory.
-        fs::copy(env!("CARGO_BIN_EXE_offshoot"), repo.beside("offshoot")).unwrap();
+        // The user may not be able to reach the build directory. A copy that we wrote ourselves could still be open in
+        // another test's child, and could not then be run.
+        assert!(
+            Command::new("cp").arg(crate::support::BINARY).arg(repo.beside("offshoot")).status().unwrap().success()
+        );
         let offshoot =
             Offshoot::new(repo.beside("offshoot"), repo.path()).with_agents(&programs(), &repo.beside("home"));
         let offshoot = offshoot.env("OFFSHOOT_API_KEY", KEY).env("OFFSHOOT_HOME", repo.beside("state"));
