@@ -56,6 +56,21 @@ def narrow(suite: Any, session: Session) -> Any:
     return unittest.TestSuite(t for t in tests if stands_for_a_module(t) or session.wants(t.id().split(".")[-1]))
 
 
+def plain(value: object) -> str:
+    """Another object's repr may fail or have effects: that of a Django query set runs the query."""
+    is_plain = value is None or type(value) in (bool, int, float, str, bytes)
+    return repr(value) if is_plain else "<" + type(value).__name__ + ">"
+
+
+def describe(subtest: Any) -> str:
+    """As unittest names a subtest, but from plain values only."""
+    message, parameters = subtest._message, subtest.params
+    parts = ["[" + str(message) + "]"] if type(message) in (str, int) else []
+    if parameters:
+        parts.append("(" + ", ".join(name + "=" + plain(value) for name, value in parameters.items()) + ")")
+    return " ".join(parts) or "(<subtest>)"
+
+
 def listen(result: object, session: Session) -> object:
     def start(test: Any) -> None:
         session.start(test.id(), None if stands_for_a_module(test) else source_of(test))
@@ -72,7 +87,7 @@ def listen(result: object, session: Session) -> object:
     def add_subtest(test: Any, subtest: Any, error: Any) -> None:
         fail(test, error)
         failure = error and "".join(traceback.format_exception(*error))
-        session.subtest(test.id(), printable(subtest.id()[len(test.id()) :].strip()), failure)
+        session.subtest(test.id(), printable(describe(subtest)), failure)
 
     def skip(test: Any, _reason: str) -> None:
         if not hasattr(test, "test_case"):  # A skipped subtest does not skip its test.
