@@ -318,9 +318,11 @@ impl Decoder for ChatDecoder {
             message[field] = value;
         }
         let refusal = text(&message["refusal"]);
-        let stop = match reason.as_str() {
+        // Some servers add their own cause, as in "content_filter: PROHIBITED_CONTENT", or pass on only that.
+        let stop = match reason.to_lowercase().split([':', ' ']).next().unwrap_or_default() {
             "length" | "max_tokens" | "model_length" => Stop::Length,
             "content_filter" | "sensitive" | "refusal" | "safety" => Stop::Refusal,
+            "prohibited_content" | "recitation" | "blocklist" | "spii" | "content_filtered" => Stop::Refusal,
             _ if !refusal.is_empty() => Stop::Refusal,
             _ => Stop::Complete,
         };

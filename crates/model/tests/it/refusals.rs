@@ -32,6 +32,12 @@ fn a_refusal_in_mid_stream_is_charged_and_named_and_its_call_is_not_given() {
             vec![json!({"choices": [{"delta": {}, "finish_reason": "content_filter"}], "usage": usage})],
             "no reason",
         ),
+        (
+            "chat/m",
+            vec![json!({"choices": [{"delta": {"tool_calls": [{"id": "a", "function": {"name": "bash"}}]},
+                "finish_reason": "content_filter: PROHIBITED_CONTENT"}], "usage": usage})],
+            "no reason",
+        ),
     ] {
         let server = Server::start(move |_| events.iter().fold(HttpReply::stream(), HttpReply::data));
         let client = Client::with(&priced(name, &server, "1,1"), &[]);
