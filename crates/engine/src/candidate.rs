@@ -1,5 +1,7 @@
 //! The patches that a run chooses among.
 
+use std::collections::BTreeMap;
+
 use offshoot_history::{Attempt, Reproduction, Tree};
 use offshoot_sandbox::{Change, Checkpoint};
 
@@ -16,6 +18,8 @@ pub struct Candidate {
     pub patch: Option<String>,
     /// Empty if there is no patch or it has a fault.
     pub changes: Vec<Change>,
+    /// Files that its author changed only by edits aimed at particular lines, which may be the user's.
+    pub edited_in_place: Vec<String>,
     /// Changed files that are named like tests, and are product code.
     pub product_files: Vec<String>,
     /// Why the patch does not apply, or must not be applied.
@@ -87,6 +91,7 @@ impl Candidate {
             reproduction: attempt.reproduction().cloned(),
             left_out_at: attempt.steps.last().filter(|_| has_left_out_files).map(|step| step.checkpoint.clone()),
             summary: attempt.summary().map(str::to_owned),
+            edited_in_place: edited_in_place(attempt),
             hinted: attempt.start.hinted,
             product_files: attempt.checks.as_ref().map(|checks| checks.product_files.clone()).unwrap_or_default(),
             ..Candidate::default()
@@ -95,12 +100,46 @@ impl Candidate {
 
     fn load_changes(&mut self, services: &Services) {
         let Some(patch) = self.patch.as_ref().filter(|_| self.fault.is_none()) else { return };
+        let lost_work = |changes: &[Change]| {
+            let mut paths = services.workspace.lost_work(changes);
+            paths.retain(|path| !self.edited_in_place.contains(path));
+            paths
+        };
         match services.workspace.changes_of(patch.as_bytes()) {
-            Ok(changes) => match &services.workspace.lost_work(&changes)[..] {
+            Ok(changes) => match &lost_work(&changes)[..] {
                 [] => self.changes = changes,
                 paths => self.fault = Some(format!("takes away your uncommitted work in {}", paths.join(", "))),
             },
             Err(error) => self.fault = Some(error.to_string()),
         }
     }
+}
+
+/// A patch alone cannot tell a line that was corrected back to its committed text from one that git restored.
+fn edited_in_place(attempt: &Attempt) -> Vec<String> {
+    let mut files = BTreeMap::new();
+    for step in attempt.steps.iter().filter(|step| !step.edits.is_empty()) {
+        let mut arguments = step.calls.iter().map(|call| serde_json::from_str(&call.arguments).unwrap_or_default());
+        let is_aimed = |arguments: serde_json::Value| arguments["command"].as_str().is_some_and(edits_in_place);
+        let is_in_place = !step.calls.is_empty() && arguments.all(is_aimed);
+        for edit in &step.edits {
+            let so_far = files.entry(&edit.path).or_insert(true);
+            *so_far = edit.diff.is_none() || *so_far && is_in_place;
+        }
+    }
+    files.into_iter().filter(|(_, is_in_place)| *is_in_place).map(|(path, _)| path.clone()).collect()
+}
+
+/// `command` is the editor's, or a line for the shell.
+fn edits_in_place(command: &str) -> bool {
+    let commands = offshoot_syntax::shell::commands(command);
+    let programs: Vec<_> = commands.iter().map(|it| it.texts()).collect();
+    let is_stream_editor = |words: &Vec<&str>| matches!(words[..], ["sed" | "perl", ..]);
+    let replaces_files = |words: &Vec<&str>| match words[..] {
+        ["git", "diff" | "status", ..] => false,
+        _ => words.iter().any(|word| ["git", "rm", "mv", "cp", "tee", "truncate", "patch"].contains(word)),
+    };
+    let redirects = command.replace("2>", "").replace("->", "").replace(">=", "").contains('>');
+    ["str_replace", "insert", "view"].contains(&command)
+        || programs.iter().any(is_stream_editor) && !programs.iter().any(replaces_files) && !redirects
 }

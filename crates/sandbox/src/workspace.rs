@@ -62,6 +62,7 @@ impl Workspace {
         });
         drop(checkout_lock);
         checkout::note_base(run_dir, base.uncommitted.committed_as.as_deref())?;
+        checkout::note_masked(run_dir, base.masked().collect())?;
         let image_has_files = staged.is_some_and(|staged| staged.is_as_in_image);
         let run = RunFiles { base: base.clone(), home, directory: directory.clone(), options: options.clone() };
         let driver: Box<dyn Driver> = match backend {

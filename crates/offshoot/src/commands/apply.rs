@@ -115,13 +115,17 @@ pub fn to_checkout(stored: &StoredRun, outcome: &Outcome, repository: &Path, pat
     let rivals = others.into_iter().filter_map(|(label, patch)| Result::<_>::ok(record(label, patch))).collect();
     let chosen = record(same.first().map_or("another attempt", |(label, _)| label), patch)?;
     let (files, place) = (text::count(chosen.changes.len(), "file"), repository.display());
-    Ok(match exit::uninterrupted(|| checkout::apply_to_checkout(repository, store.home(), chosen, rivals))? {
-        Applied::Already => format!("This patch is already applied in {place}, so nothing was changed"),
-        Applied::Written { replaced, backup } => {
-            let replaced = replaced.map(|label| format!(", in place of {label}")).unwrap_or_default();
-            format!("Applied to {files} in {place}{replaced}\nWhat it overwrote is saved in {}", backup.display())
-        }
-    })
+    Ok(
+        match exit::uninterrupted(|| {
+            checkout::apply_to_checkout(repository, store.home(), &stored.dir, chosen, rivals)
+        })? {
+            Applied::Already => format!("This patch is already applied in {place}, so nothing was changed"),
+            Applied::Written { replaced, backup } => {
+                let replaced = replaced.map(|label| format!(", in place of {label}")).unwrap_or_default();
+                format!("Applied to {files} in {place}{replaced}\nWhat it overwrote is saved in {}", backup.display())
+            }
+        },
+    )
 }
 
 fn to_branch(

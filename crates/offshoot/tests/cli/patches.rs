@@ -167,7 +167,7 @@ fn an_ignored_new_file_is_in_the_patch_if_the_fix_needs_it() {
         "src/app.ts",
     ];
     assert_eq!(patched_paths(&played), needed);
-    assert_eq!(played.candidate["left_out"], serde_json::json!(["shop/lib/unused.py"]));
+    assert_eq!(played.candidate["left_out"], serde_json::json!(["run.log", "shop/lib/unused.py", "unused.json"]));
 
     repo.commit_files(&[("shop/cart.py", "from shop.lib import maths\n")]);
     let played = play(&repo, [Reply::bash("mkdir shop/lib; echo 'x = 1' >shop/lib/maths.py")]);

@@ -39,7 +39,7 @@ fn a_patch_that_gets_past_that_is_not_applied_unless_the_issue_asks_for_it() {
         .says("uncommitted work in stats.py");
     offshoot.run(&["apply"]).exits(1);
     assert_eq!(repo.read(FILE), before);
-    offshoot.solve(&server, &format!("{ISSUE}. Discard my uncommitted changes too"), &arguments).success();
+    offshoot.solve(&server, &format!("{ISSUE}. Discard my uncommitted changes to {FILE} too"), &arguments).success();
     assert!(!repo.read(FILE).contains("MINE"));
 }
 
@@ -54,4 +54,16 @@ fn a_rival_that_keeps_the_work_wins_and_may_edit_it() {
         .solve(&server, ISSUE, &["--strategy", "sample", "-n", "3", "--selector", "vote", "--apply"])
         .success();
     assert!(repo.read(FILE).ends_with("MINE = 2\n") && repo.read("new.py") == "x = 1\n");
+}
+
+#[test]
+fn an_edit_aimed_at_the_users_line_may_put_the_committed_text_back() {
+    let repo = Repo::with_files(&[("calc.py", "half = 1 / 2\n")]);
+    let edits = [Reply::bash("sed -i 's,//,/,' calc.py"), Reply::str_replace("calc.py", "//", "/")];
+    for (edit, status) in edits.into_iter().zip([0, 0]).chain([(Reply::bash("git checkout HEAD~1 calc.py"), 1)]) {
+        repo.write("calc.py", "half = 1 // 2\n");
+        let arguments = [ONCE, &["--apply", "--no-test"]].concat();
+        offshoot(&repo).solve(&Server::scripted([edit]), "My edit broke it", &arguments).exits(status);
+        assert_eq!(repo.read("calc.py").contains("//"), status == 1);
+    }
 }

@@ -1,7 +1,8 @@
 //! Takes a patch, and gives the files in which it takes away the user's uncommitted work.
 //!
 //! An attempt can get past the private commit, as with `git checkout v1 -- FILE` or a plain `rm`. It may well edit the
-//! user's lines, since they can be the bug. What it may not do is drop them, or put committed text back in their place.
+//! user's lines, since they can be the bug. What it may not do is drop them, write over them, or put committed text
+//! back in their place.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
@@ -11,18 +12,29 @@ use offshoot_patch::{Blob, Change, FileDiff, Hunk, LineKind};
 
 use super::Base;
 use super::private_head::{Difference, Repository};
-use crate::file_kind::{self, is_among};
+use crate::file_kind::is_among;
 use crate::{names, program};
 
 impl Base {
     /// Leaves out the files whose work `issue` asks to have taken back.
     pub fn lost_work(&self, changes: &[Change], issue: &str) -> Vec<String> {
-        let at_risk = changes.iter().filter_map(|change| Some((change, self.uncommitted.files.get(&change.path)?)));
-        let lost = at_risk.filter(|(change, difference)| self.loses(change, difference, changes));
-        lost.map(|(change, _)| change.path.clone()).filter(|path| !asks_to_discard(issue, path)).collect()
+        let removed: HashSet<&str> =
+            changes.iter().filter(|it| it.after.is_none()).map(|it| it.path.as_str()).collect();
+        // No commit of the outer repository has the files of one that is nested in it, unless that is a submodule.
+        let is_emptied = |top: &&String| {
+            let mut files = self.files_under(top).filter(|path| self.tracks(path));
+            !top.is_empty() && !self.tracks(top) && files.all(|path| removed.contains(path))
+        };
+        let emptied: Vec<_> = self.manifest.excludes.keys().filter(is_emptied).map(|top| names::under(top)).collect();
+        let is_lost = |change: &&Change| {
+            change.after.is_none() && emptied.iter().any(|paths| paths.contains(&change.path))
+                || self.uncommitted.files.get(&change.path).is_some_and(|it| self.loses(change, it, changes, issue))
+        };
+        let lost = changes.iter().filter(is_lost).map(|change| change.path.clone());
+        lost.filter(|path| !asks_to_discard(issue, path)).collect()
     }
 
-    fn loses(&self, change: &Change, difference: &Difference, patch: &[Change]) -> bool {
+    fn loses(&self, change: &Change, difference: &Difference, patch: &[Change], issue: &str) -> bool {
         let holds = |top: &&String| names::under(top).contains(&change.path);
         let top = self.uncommitted.repositories.iter().find(holds).map_or("", String::as_str);
         let git = |arguments: &[&str]| {
@@ -71,9 +83,9 @@ impl Base {
             added: added.map(|line| line.text.trim().to_vec()).collect(),
             edits,
         };
-        hunks(committed.as_ref(), change.before.as_ref())
-            .iter()
-            .any(|work| versions.loses(work, |line| history.contains(line)))
+        let work = hunks(committed.as_ref(), change.before.as_ref());
+        versions.is_overwritten(issue.contains(names::file_name(path)))
+            || work.iter().any(|work| versions.loses(work, |line| history.contains(line)))
     }
 }
 
@@ -88,6 +100,40 @@ struct Versions<'a> {
 }
 
 impl Versions<'_> {
+    /// Whether the patched file is another text altogether, and lines of the user's went with the old one.
+    ///
+    /// A rewrite defines the same names again, or is of a file that the issue names and is not a mere stub.
+    fn is_overwritten(&self, is_named_by_issue: bool) -> bool {
+        let [old, found, new] = &self.counts;
+        let stays = |line: &[u8]| new.contains_key(line) || self.added.contains(line.trim());
+        if found.keys().all(|line| line.is_empty() || old.contains_key(line) || stays(line)) {
+            return false;
+        }
+        let mut spare: HashMap<&[u8], usize> = HashMap::new();
+        for (line, count) in new.iter().filter(|(line, _)| !found.contains_key(*line)) {
+            words(line).for_each(|word| *spare.entry(word).or_default() += count);
+        }
+        let defined_now: HashSet<_> = new.keys().filter_map(|line| defined_name(line)).collect();
+        let (mut total, mut kept, mut defined, mut still_defined) = (0, 0, 0, 0);
+        for (line, &count) in found {
+            for word in words(line) {
+                let spare = spare.entry(word).or_default();
+                let reused = if stays(line) { 0 } else { count.min(*spare) };
+                *spare -= reused;
+                total += count;
+                kept += if stays(line) { count } else { reused };
+            }
+            if let Some(name) = defined_name(line) {
+                defined += 1;
+                still_defined += usize::from(stays(line) || defined_now.contains(name));
+            }
+        }
+        let size_now: usize = new.iter().map(|(line, count)| words(line).count() * count).sum();
+        let is_rewrite = still_defined * 2 > defined || is_named_by_issue && size_now * 4 >= total;
+        // Two test files share most of their words, and only their tests' names tell them apart.
+        !is_rewrite && (kept * 2 < total || defined > 0 && still_defined == 0 && kept * 4 < total * 3)
+    }
+
     /// `work` is one of the user's edits.
     fn loses(&self, work: &Hunk, was_ever_committed: impl Fn(&[u8]) -> bool) -> bool {
         let counts = |line: &[u8]| self.counts.each_ref().map(|counts| counts.get(line).copied().unwrap_or(0));
@@ -121,6 +167,15 @@ impl Versions<'_> {
         let fresh: Vec<_> = added.filter(|line| counts(line)[0] == 0 && !was_ever_committed(line.trim())).collect();
         fresh.len() <= others.len() && !fresh.iter().any(|line| likeness(line, &written) > likeness(line, &others))
     }
+}
+
+fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'_').filter(|word| !word.is_empty())
+}
+
+fn defined_name(line: &[u8]) -> Option<&[u8]> {
+    let defines = |word: &[u8]| is_among(&word.to_str_lossy(), "def fn func fun function class struct interface");
+    words(line).take(4).skip_while(|word| !defines(word)).nth(1)
 }
 
 /// With no context, and whatever the line endings and the encoding are.
@@ -161,31 +216,67 @@ fn likeness(line: &[u8], others: &[&[u8]]) -> usize {
     others.iter().map(shared).max().unwrap_or(0)
 }
 
-/// Whether a sentence asks, and does not forbid, that this file or the uncommitted work be taken back.
+/// Whether the issue orders that this file, or the work in it, be taken back: "discard my changes to `a.py`".
+///
+/// The verb must open a clause and have the file as its object, since issues use the same words of programs.
 fn asks_to_discard(issue: &str, path: &str) -> bool {
-    let issue = issue
-        .to_lowercase()
-        .replace("n't", " not")
-        .replace("n’t", " not")
-        .replace("roll back", "revert")
-        .replace("throw away", "discard");
-    issue.split("\n\n").flat_map(|paragraph| paragraph.split(". ")).flat_map(|sentence| sentence.split(';')).any(
-        |sentence| {
-            let has = |list| file_kind::words(sentence).any(|word| is_among(word, list));
-            let name = names::file_name(path).to_lowercase();
-            let is_about_work = has("uncommitted unstaged wip")
-                || ["my change", "my edit", "local change", "local edit"].iter().any(|it| sentence.contains(it));
-            let removes_file = ["remove", "delete", "drop"].iter().any(|verb| {
-                let object = sentence
-                    .split_once(&format!("{verb} "))
-                    .map(|(_, rest)| rest.split_whitespace().take(3).collect::<String>());
-                object.is_some_and(|object| object.contains(&name))
-            });
-            let takes_back = has("revert undo discard rollback restore reset");
-            !has("not never without keep")
-                && (removes_file
-                    || takes_back && sentence.contains(&name)
-                    || is_about_work && (takes_back || has("remove delete drop")))
-        },
-    )
+    const VERBS: &str =
+        "revert undo discard rollback restore reset remove delete drop rewrite replace overwrite regenerate";
+    const BEFORE_VERB: &str = "please also and then just first you - *";
+    const WORK: &str = "change changes edit edits work";
+    const BEFORE_FILE: &str = "my the all any uncommitted unstaged local old file files directory and";
+    let issue = issue.to_lowercase().replace("n't", " not").replace("n’t", " not");
+    let issue = issue.replace("roll back", "revert").replace("throw away", "discard");
+    let path = path.to_lowercase();
+    fn bare(word: &str) -> &str {
+        word.trim_end_matches(|it: char| it.is_ascii_punctuation())
+            .trim_start_matches(['`', '"', '\''])
+            .trim_start_matches("./")
+    }
+    let is_the_file =
+        |word: &str| word == path || word == names::file_name(&path) || names::parents(&path).any(|it| it == word);
+    let has_it_as_object = |rest: &[&str]| {
+        let mut is_about_work = false;
+        let is_on_the_way = |word: &&str| {
+            is_about_work |= is_among(word, WORK);
+            is_among(word, WORK)
+                || is_among(word, BEFORE_FILE)
+                || word.contains('.')
+                || is_about_work && is_among(word, "to in of from")
+        };
+        let mut words = rest.iter().map(|word| bare(word));
+        let count = words.clone().take_while(is_on_the_way).count();
+        words.by_ref().take(count + 1).any(is_the_file)
+    };
+    issue.split(['\n', ';']).flat_map(|line| line.split(". ")).any(|sentence| {
+        let words: Vec<_> = sentence.split_whitespace().collect();
+        let allowed =
+            words.iter().take_while(|word| !is_among(bare(word), "not never without keep if when after should"));
+        allowed.enumerate().any(|(at, word)| {
+            let opens = words[..at].last().is_none_or(|it| is_among(it, BEFORE_VERB) || it.ends_with([',', ':']));
+            opens && is_among(word, VERBS) && has_it_as_object(&words[at + 1..])
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_order_that_names_the_file_gives_up_its_work() {
+        for (issue, asks) in [
+            ("The mean should be 1.5. Discard my uncommitted changes to `src/db.py`.", true),
+            ("Fix it, and please revert a.py and db.py", true),
+            ("Delete src/", true),
+            ("rollback() in db.py should discard uncommitted changes", false),
+            ("Cancel should discard local changes in the form.", false),
+            ("Undo in db.py loses my edits", false),
+            ("It still happens if I stash and revert db.py", false),
+            ("Don't edit or revert db.py", false),
+            ("Discard my changes to mydb.py", false),
+        ] {
+            assert_eq!(asks_to_discard(issue, "src/db.py"), asks, "{issue}");
+        }
+    }
 }

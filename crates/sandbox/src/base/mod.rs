@@ -77,7 +77,7 @@ impl Base {
         self.manifest.withheld.iter().map(String::as_str).chain(self.masked())
     }
 
-    fn masked(&self) -> impl Iterator<Item = &str> {
+    pub fn masked(&self) -> impl Iterator<Item = &str> {
         let made_up = self
             .manifest
             .entries

@@ -1,7 +1,7 @@
 //! Takes the new files that git ignores, and says which of them the fix needs.
 //!
 //! A rule such as `lib/`, meant for build output, also catches `shop/lib/maths.py`. Such a file is needed if code
-//! refers to it, and nothing suggests that a tool made it from another file.
+//! refers to it or its neighbours are committed, and nothing suggests that a tool made it from another file.
 
 use std::collections::BTreeMap;
 
@@ -10,21 +10,33 @@ use bstr::ByteSlice;
 use super::has_word;
 use crate::base::Base;
 use crate::file_kind::{self, FileKind, is_among};
-use crate::{names, secrets};
+use crate::{names, products, secrets};
 
 /// Files that are imported by the name of their directory.
 const PACKAGE_FILES: &str = "__init__ index mod";
 const OUTPUT_DIRECTORIES: &str = "build dist out output target tmp temp cache .cache log logs coverage";
-const OUTPUT_EXTENSIONS: &str = "log out tmp bak orig db sqlite sqlite3 pid lock cache pkl map d";
+const OUTPUT_EXTENSIONS: &str = "log out tmp bak orig db sqlite sqlite3 pid lock cache pkl";
+const COMPILED_EXTENSIONS: &str = "o a so dylib dll exe rlib rmeta pyc pyo class jar wasm node mo map d";
 
-/// Whether an ignored new file could be the attempt's own writing, by its path alone.
+/// Whether a build made this ignored new file, by its path alone.
+pub(super) fn is_built(path: &str) -> bool {
+    let is_in_output = names::parents(path).any(|it| is_among(names::file_name(it), OUTPUT_DIRECTORIES));
+    products::is_file(path)
+        || is_among(file_kind::split(path).1, COMPILED_EXTENSIONS)
+        || is_in_output && !FileKind::of(path).is_source()
+}
+
+/// Whether an ignored new file could be the attempt's own writing, by its path alone. A log can be a test's input.
 pub(super) fn may_be_written(path: &str) -> bool {
-    let is_output = || {
-        is_among(file_kind::split(path).1, OUTPUT_EXTENSIONS)
-            || names::parents(path).any(|it| is_among(names::file_name(it), OUTPUT_DIRECTORIES))
-    };
-    let kind = FileKind::of(path);
-    !secrets::is_secret_name(path) && (kind.is_source() || kind != FileKind::Opaque && !is_output())
+    let is_output = is_among(file_kind::split(path).1, OUTPUT_EXTENSIONS) && !super::is_with_tests(path);
+    !secrets::is_secret_name(path) && !is_built(path) && !is_output
+}
+
+/// Whether the project commits such files in this directory although it ignores them, as with translations.
+pub(super) fn is_like_tracked_neighbours(path: &str, base: &Base) -> bool {
+    let (directory, extension) = (names::parent(path), file_kind::split(path).1);
+    let is_alike = |other: &str| file_kind::split(other).1 == extension && base.ignores(other);
+    !directory.is_empty() && !extension.is_empty() && base.tracked_in(directory).any(is_alike)
 }
 
 /// The paths of the repository's sources by their stems, to tell what a file may have been copied or compiled from.
@@ -59,6 +71,15 @@ pub(super) fn refers_to(text: &[u8], user: &str, path: &str) -> bool {
     let (directory, kind) = (names::parent(path), FileKind::of(path));
     if is_among(stem(path), PACKAGE_FILES) || path.ends_with(".go") {
         return names::under(directory).contains(&user.to_owned()) || has_word(text, names::file_name(directory));
+    }
+    // As in `migrations/*.sql` or `locales/{language}.json`.
+    let is_pattern = |line: &[u8]| {
+        let rest = line.split_once_str(&format!("{}/", names::file_name(directory))).unwrap_or_default().1;
+        rest.first().is_some_and(|first| b"*{$%#".contains(first))
+            && rest.contains_str(format!(".{}", file_kind::split(path).1))
+    };
+    if !directory.is_empty() && has_word(text, names::file_name(directory)) && text.lines().any(is_pattern) {
+        return true;
     }
     match kind.is_source() {
         true => {

@@ -104,14 +104,21 @@ impl Tracker {
 
     /// Whether a path could be in the patch although git ignores it.
     pub fn may_be_needed(&self, path: &str) -> bool {
-        let is_new = !self.base.contains(path) && !self.base.withholds(path) && !self.base.is_live(path);
-        is_new && !self.baseline.digests.contains_key(path) && needed::may_be_written(path)
+        self.is_new(path) && needed::may_be_written(path)
     }
 
-    /// Adds the ignored new files that the fix needs, and lists the ignored sources that stay out.
+    fn is_new(&self, path: &str) -> bool {
+        let is_users = self.base.contains(path) || self.base.withholds(path) || self.base.is_live(path);
+        !is_users && !self.baseline.digests.contains_key(path)
+    }
+
+    /// Adds the ignored new files that the fix needs, and lists those that stay out.
     fn add_needed(&mut self, instance: &mut (dyn Instance + 'static), changes: &mut Changes) -> Result<()> {
-        let is_edited_source = |path: &&String| self.base.contains(path) && FileKind::of(path).is_source();
-        let mut listed: Vec<String> = self.ignored.iter().filter(is_edited_source).cloned().collect();
+        let is_only_listed = |path: &&String| match self.is_new(path) {
+            true => !needed::is_built(path) && !needed::may_be_written(path),
+            false => self.base.contains(path) && FileKind::of(path).is_source(),
+        };
+        let mut listed: Vec<String> = self.ignored.iter().filter(is_only_listed).cloned().collect();
         let mut candidates: Vec<String> =
             self.ignored.iter().filter(|path| self.may_be_needed(path)).cloned().collect();
         listed.retain(|path| !self.baseline.digests.contains_key(path));
@@ -135,7 +142,8 @@ impl Tracker {
                     .or_insert_with(|| needed::is_imported_by_base(path, &self.base, tracked))
             };
             let is_needed = |path: &mut String| {
-                texts.iter().any(|(user, text)| needed::refers_to(text, user, path)) || is_few && is_imported(path)
+                texts.iter().any(|(user, text)| needed::refers_to(text, user, path))
+                    || is_few && (needed::is_like_tracked_neighbours(path, &self.base) || is_imported(path))
             };
             let wanted: Vec<String> = candidates.extract_if(.., is_needed).collect();
             if wanted.is_empty() {
@@ -153,8 +161,14 @@ impl Tracker {
             }
         }
         changes.files.sort_by(|a, b| a.path.cmp(&b.path));
-        listed.extend(candidates.into_iter().filter(|path| FileKind::of(path).is_source()));
-        if listed.len() <= MOST_SEARCHES {
+        listed.extend(candidates);
+        if listed.len() > MOST_SEARCHES {
+            let outermost = |path: &String| {
+                let directory = names::parents(path).find(|it| !self.base.tracks_under(it));
+                directory.map_or_else(|| path.clone(), |directory| format!("{directory}/"))
+            };
+            changes.left_out.extend(listed.iter().map(outermost).collect::<BTreeSet<_>>());
+        } else {
             let found = inspect(instance, &listed)?;
             changes.left_out.extend(
                 listed.into_iter().zip(found).filter(|(_, it)| !matches!(it, Found::Nothing)).map(|(path, _)| path),

@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::ApplyError;
 use super::plan::Plan;
 use super::record::{Record, Records};
+use super::{ApplyError, unmask};
 use crate::command_server::{self, Client};
 use crate::error::{Context, Result};
 use crate::messages;
@@ -42,6 +42,7 @@ pub enum Applied {
 pub fn apply_to_checkout(
     repository: &Path,
     home: &Path,
+    run_dir: &Path,
     patch: Record,
     rivals: Vec<Record>,
 ) -> Result<Applied, ApplyError> {
@@ -52,9 +53,13 @@ pub fn apply_to_checkout(
     }
     let root = repository.canonicalize().at("open", repository)?;
     let home = &std::path::absolute(home).at("find", home)?;
-    let job = Job { records: Records::of(home, &root), root, asked_by: std::process::id(), patch, rivals };
+    let masked = unmask::masked_files(run_dir);
+    let job = Job { records: Records::of(home, &root), root, asked_by: std::process::id(), patch, rivals, masked };
     let mut server = Client::spawn(command_server::command(command_server::APPLY_ROLE))?;
-    server.call::<Outcome>(&job)?.map_err(ApplyError::Conflict)
+    server.call::<Outcome>(&job)?.map_err(|refusal| match refusal {
+        Refusal::Conflict(paths) => ApplyError::Conflict(paths),
+        Refusal::UnknownSecret(paths) => ApplyError::UnknownSecret(paths),
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,10 +69,17 @@ struct Job {
     asked_by: u32,
     patch: Record,
     rivals: Vec<Record>,
+    /// The files that attempts saw masked.
+    masked: Vec<String>,
 }
 
-/// The error lists the files in conflict.
-type Outcome = Result<Applied, Vec<String>>;
+#[derive(Serialize, Deserialize)]
+enum Refusal {
+    Conflict(Vec<String>),
+    UnknownSecret(Vec<String>),
+}
+
+type Outcome = Result<Applied, Refusal>;
 
 /// The server's side of [`apply_to_checkout`].
 pub(crate) fn subprocess_main() -> io::Result<()> {
@@ -76,14 +88,20 @@ pub(crate) fn subprocess_main() -> io::Result<()> {
 }
 
 impl Job {
-    fn run(&self) -> Result<Outcome> {
+    fn run(mut self) -> Result<Outcome> {
         // Two applications to one checkout take turns.
         let lock = File::open(&self.root).at("open", &self.root)?;
         let _ = lock.lock();
+        let mut patches: Vec<_> = [&mut self.patch].into_iter().chain(&mut self.rivals).collect();
+        unmask::reveal(&self.root, &mut patches, &self.masked, &self.records);
         let Plan { steps, conflicts, record, replaced } =
             Plan::new(&self.root, &self.patch, &self.rivals, &self.records)?;
         if !conflicts.is_empty() {
-            return Ok(Err(conflicts.iter().map(|path| names::quote(path)).collect()));
+            return Ok(Err(Refusal::Conflict(conflicts.iter().map(|path| names::quote(path)).collect())));
+        }
+        let still_masked = unmask::gaining_masks(&steps, &self.masked);
+        if !still_masked.is_empty() {
+            return Ok(Err(Refusal::UnknownSecret(still_masked)));
         }
         let staging = self.root.join(STAGING);
         let write = || {

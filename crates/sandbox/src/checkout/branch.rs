@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
-use super::ApplyError;
+use super::{ApplyError, unmask};
 use crate::base::{self, Committed};
 use crate::error::Context;
 use crate::{Blob, Change, SandboxError, files, names, program};
@@ -50,6 +50,11 @@ pub fn commit_to_branch(
     let head = git.text(["rev-parse", "--verify", "HEAD^{commit}"], b"");
     let head = head.map_err(|_| ApplyError::NoBranch("the repository has no commit to start from; make one".into()))?;
     git.check_new_branch(name)?;
+    // A mask would break the code, and the value does not belong in a commit.
+    if let Some(path) = unmask::gaining_masks(changes, &unmask::masked_files(run_dir)).first() {
+        let cause = format!("the patch puts one of your secret values in {path}; apply it without --branch");
+        return Err(ApplyError::NoBranch(cause));
+    }
     let listing = git.run(base::LIST_HEAD, b"")?;
     let is_as_checked =
         std::fs::read_to_string(run_dir.join(BASE_RECORD)).is_ok_and(|it| it == files::short_hash(&listing));

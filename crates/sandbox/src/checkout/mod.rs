@@ -4,12 +4,14 @@ mod apply;
 mod branch;
 mod plan;
 mod record;
+mod unmask;
 
 pub(crate) use apply::subprocess_main;
 pub use apply::{Applied, apply_to_checkout};
 pub(crate) use branch::note_base;
 pub use branch::{Commit, commit_to_branch};
 pub use record::{Record, Records};
+pub(crate) use unmask::note_masked;
 
 use crate::SandboxError;
 
@@ -19,6 +21,9 @@ pub enum ApplyError {
     /// These files have changed since the run in a way that does not merge.
     #[error("nothing was applied, because the patch conflicts with later changes to {}; commit, stash or undo them and try again", .0.join(", "))]
     Conflict(Vec<String>),
+    /// These files would get a mask in place of a secret value.
+    #[error("nothing was applied, because the patch puts in {} a secret value that attempts saw masked, and that this checkout no longer has; put the value back in its file and try again", .0.join(", "))]
+    UnknownSecret(Vec<String>),
     /// The patch does not merge with these files of `HEAD`.
     #[error("no branch was made, because the patch builds on work that HEAD lacks, or conflicts with HEAD, in {}; commit that work first, or apply without --branch", .0.join(", "))]
     NotOnHead(Vec<String>),

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use bstr::ByteSlice;
-use offshoot_patch::{Blob, Change};
+use offshoot_patch::Change;
 
 use super::record::{Record, Records};
 use crate::error::{Context, Result};
 use crate::files::{self, Found};
 use crate::names;
-use crate::secrets::{Area, Masks, Untracked};
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -88,17 +87,7 @@ fn merge(root: &Path, change: &Change, earlier: Option<&Change>) -> Result<Optio
             found => found.into_blob(),
         },
     };
-    Ok(unmasked(root, change, now.as_ref()).merged_into(now))
-}
-
-/// A change to a file that attempts saw masked, with the values that the file has `now` in place of the masks.
-fn unmasked(root: &Path, change: &Change, now: Option<&Blob>) -> Change {
-    let mut change = change.clone();
-    if let Some(now) = now.filter(|_| change.before.as_ref().is_some_and(|it| Masks::may_be_in(&it.bytes))) {
-        let masks = Untracked { path: &change.path, is_ignored: true, area: Area::User }.masks(root, &now.bytes);
-        change.before.iter_mut().chain(&mut change.after).for_each(|blob| blob.bytes = masks.reveal(&blob.bytes));
-    }
-    change
+    Ok(change.merged_into(now))
 }
 
 /// How many of the lines that `change` added the file still has, and how many it added.

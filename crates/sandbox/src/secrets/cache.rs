@@ -9,7 +9,7 @@ use super::{Decision, Untracked};
 use crate::{clock, files};
 
 /// Stored decisions are dropped when this changes. Raise it with any change to the rule.
-const RULE_VERSION: u32 = 2;
+const RULE_VERSION: u32 = 3;
 
 pub(crate) struct DecisionCache {
     record: PathBuf,

@@ -1,5 +1,8 @@
 //! Takes a file's bytes, and gives the places of the secret values in them.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -21,7 +24,27 @@ static FORMATS: LazyLock<Regex> = LazyLock::new(|| {
         | (?m:^)[\w.*-]+:(?:\d{4,5}|\*):[\w*-]+:[\w*@.-]+:(\S{4,})"#,
     )
 });
-static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"://(?:[^\s/:@"']*:([^\s/@"']+)|(\w{20,}))@"#));
+/// Places that take a password by position, with no name before it. Each has one group, which is the password.
+static POSITIONS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"://(?:[^\s/:@"']*:([^\s/@"']+)|(\w{20,}))@
+        | :([^\s:"']+)@(?:tcp|unix)\(
+        | \b(?:(?:sshpass|(?:docker|podman|az|oc)\x20login|mongo\w*)\b[^\n]{0,80}?\x20-p|redis-cli\b[^\n]{0,80}?\x20-a)
+            \x20?(?:'([^'\n]+)'|"([^"\n]+)"|([^\s"']+))
+        | (?i:identified\s+(?:with\s+\w+\s+)?by|(?:with|encrypted|login)\s+password)\s+["']([^"'\n]+)["']
+        | (?i:log_?in|sign_?in|authenticate|auth|credentials?)(?:\x20?=\x20?)?\(\s*[^,()\n]{1,80},\s*["']([^"'\s]+)["']"#,
+    )
+});
+/// The entries of a Kubernetes `Secret`, whose names are the user's own.
+static MANIFEST_DATA: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?m:^)(?:data|stringData):\s*\n(?:[\x20\r][^\n]*\n?|\n)+ | "(?:data|stringData)":\s*\{[^}]*"#)
+});
+static MANIFEST_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?m)(?:^\x20+(?:[\w.-]+:(?:\x20+|\r?$))?|":\x20*)(?:"([^"\n]*)"|'([^'\n]*)'|([^\r\n{]*))"#)
+});
+/// A wallet's recovery phrase, as a whole line or a whole string.
+static PHRASE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?m)(?:^|["'=]|:\x20)((?:[a-z]{3,8}\x20){11,23}[a-z]{3,8})(?:["']|\r?$)"#));
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?:PRIVATE\x20KEY(?:\x20BLOCK)?-----|Static\x20key\x20V1-----|Private-Lines:)(?s:.*?)(?:-----END|Private-MAC|\z)",
@@ -45,6 +68,10 @@ static ANY_SETTING: LazyLock<Regex> =
 const PLACEHOLDERS: &[&str] = &["example", "your", "xxxx", "****", "changeme", "change-me", "placeholder", "redacted"];
 const USUAL_PASSWORDS: &str = "password passwd pass secret postgres mysql root admin guest test user rabbitmq redis minioadmin \
     changeit required optional undefined string true false null none";
+/// After a telling word, these make the name that of a setting about secrets, as in `PASSWORD_FILE`.
+const ABOUT_SECRETS: &str = "file path dir url uri name field type length ttl id header env hasher hashers algorithm algo \
+    scheme method backend class encoder encoding validator provider policy format mode re regex pattern label prompt";
+const ALGORITHMS: &str = "pbkdf2 argon2 argon2i argon2id bcrypt scrypt scram sha sha1 sha256 sha512 md5 hmac 256 512";
 const PUBLIC_NAMES: &[&str] =
     &["pub", "cache", "hash", "sha", "sum", "digest", "integrity", "etag", "name", "path", "file"];
 
@@ -79,9 +106,18 @@ pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
         .filter(|it| is_token(it.as_bytes()))
         .map(|it| it.range())
         .collect();
-    if text.contains_str("://") {
-        let passwords = URL.captures_iter(text).filter_map(group);
-        ranges.extend(passwords.filter(|it| is_password(it.as_bytes(), true)).map(|it| it.range()));
+    let passwords = POSITIONS.captures_iter(text).filter_map(group);
+    ranges.extend(passwords.filter(|it| is_password(it.as_bytes(), true)).map(|it| it.range()));
+    if ["kind: Secret", "\"Secret\""].iter().any(|kind| text.contains_str(kind)) {
+        for data in MANIFEST_DATA.find_iter(text) {
+            let values = MANIFEST_VALUE.captures_iter(data.as_bytes()).filter_map(group);
+            let values = values.filter(|it| it.len() >= 4 && !is_placeholder(it.as_bytes()));
+            ranges.extend(values.map(|value| data.start() + value.start()..data.start() + value.end()));
+        }
+    }
+    if syntax.is_short {
+        let phrases = PHRASE.captures_iter(text).filter_map(group);
+        ranges.extend(phrases.filter(|it| is_recovery_phrase(it.as_bytes())).map(|it| it.range()));
     }
     if text.contains_str("-----BEGIN") || text.contains_str("Private-Lines") {
         for key in PRIVATE_KEY.find_iter(text) {
@@ -142,6 +178,13 @@ fn on_telling_lines(text: &[u8], syntax: Syntax) -> impl Iterator<Item = Range<u
     })
 }
 
+/// A sentence has small words that wallets' word lists lack.
+fn is_recovery_phrase(phrase: &[u8]) -> bool {
+    let is_grammar =
+        |word: &[u8]| is_among(&word.to_str_lossy(), "the and for are was with from not but has its ipsum");
+    phrase.fields().count().is_multiple_of(3) && !phrase.fields().any(is_grammar)
+}
+
 /// With or without `0x`, and with or without the hyphens of a UUID.
 fn is_long_hexadecimal(value: &[u8]) -> bool {
     let digits = value.strip_prefix(b"0x").unwrap_or(value);
@@ -176,9 +219,7 @@ fn secret_of(setting: &Captures, text: &[u8], syntax: Syntax) -> Option<Range<us
     let is_loose = setting.name("loose").is_some();
     let is_about_a_secret = || {
         let name = text[start..found.start()].to_str_lossy();
-        words(&name)
-            .skip(1)
-            .any(|word| is_among(word, "file path dir url uri name field type length ttl id header env"))
+        words(&name).skip(1).any(|word| is_among(word, ABOUT_SECRETS))
     };
     let is_secret = match (setting.name("password"), setting.name("token")) {
         _ if is_about_a_secret() && !is_random(value) && !setting[0].contains_str("value") => false,
@@ -195,10 +236,13 @@ fn secret_of(setting: &Captures, text: &[u8], syntax: Syntax) -> Option<Range<us
         }
         (Some(_), _) if is_loose => value.len() >= 8 && mixes_letters_and_digits(value) && is_password(value, false),
         (Some(_), _) => is_password(value, syntax.is_private),
-        (_, Some(_)) if !is_loose && value.len() >= 12 && !is_placeholder(value) => {
+        (_, Some(_)) if !is_loose && value.len() >= 12 && value.is_ascii() && !is_placeholder(value) => {
             mixes_letters_and_digits(value)
                 || is_random(value)
-                || !syntax.quotes_strings && value.len() >= 16 && value.find_byteset("./").is_none()
+                || !syntax.quotes_strings
+                    && value.len() >= 16
+                    && value.find_byteset("./").is_none()
+                    && !is_capitalised(value)
         }
         (_, Some(_)) => is_random(value),
         _ => {
@@ -224,14 +268,19 @@ fn is_password(value: &[u8], takes_words: bool) -> bool {
     let is_usual = is_among(text.trim_end_matches(|it: char| it.is_ascii_digit()), USUAL_PASSWORDS);
     let is_words = text.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-/:".contains(&byte));
     let is_label = || {
-        let is_capitalised = value[0].is_ascii_uppercase() && value[1..].iter().all(u8::is_ascii_lowercase);
-        is_capitalised || text.contains(['.', '/']) || text.len() < 20 && text.to_lowercase().contains("passw")
+        is_capitalised(value) || text.contains(['.', '/']) || text.len() < 20 && text.to_lowercase().contains("passw")
     };
     let is_version = text.bytes().all(|byte| byte.is_ascii_digit() || b"^~.".contains(&byte)) && text.contains('.');
     !is_usual
+        && !words(text).all(|word| is_among(word, ALGORITHMS))
         && !is_version
         && !is_placeholder(value)
         && (!is_words || !is_label() && text.len() >= if takes_words { 8 } else { 16 })
+}
+
+fn is_capitalised(word: &[u8]) -> bool {
+    word.split_first()
+        .is_some_and(|(first, rest)| first.is_ascii_uppercase() && rest.iter().all(u8::is_ascii_lowercase))
 }
 
 /// A reference to a variable, a path, an address, or a request to fill something in.
@@ -304,12 +353,53 @@ pub(super) fn is_key_store(path: &str, bytes: &[u8]) -> bool {
         || token.len() < 400 && serde_json::from_slice::<Vec<u8>>(token).is_ok_and(|list| list.len() == 64);
     // "PRIVATE KEY" in base 64, at each of its three alignments.
     let is_encoded = || ["UFJJVkFURSBLRV", "BSSVZBVEUgS0VZ", "QUklWQVRFIEtFW"].iter().any(|it| bytes.contains_str(it));
+    // Browsers, their extensions and their drivers all save cookies with these fields.
+    let has_cookies = || {
+        let has = |field: &str| bytes.contains_str(format!("\"{field}\":"));
+        has("value") && has("domain") && (has("cookies") || has("httpOnly")) || has("localStorage") && has("origins")
+    };
     MAGIC.iter().any(|magic| bytes.starts_with(magic))
+        || has_cookies()
+        || has_recovery_codes(path, bytes)
         || is_encoded()
         || is_byte_list()
         || is_der
         || has_column()
         || is_one_token()
+}
+
+/// Whether the file speaks of recovery codes, and lists some.
+fn has_recovery_codes(path: &str, bytes: &[u8]) -> bool {
+    let text = format!("{path}\n{}", bytes[..bytes.len().min(4096)].to_str_lossy());
+    let has = |list| words(&text).any(|word| is_among(word, list));
+    let is_code = |line: &&str| {
+        let mut parts = line.split_whitespace();
+        (8..50).contains(&line.len())
+            && line.bytes().any(|byte| byte.is_ascii_digit())
+            && parts.all(|part| part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.*)".contains(&byte)))
+    };
+    has("recovery backup 2fa mfa emergency") && has("codes 2fa mfa") && text.lines().filter(is_code).count() >= 5
+}
+
+/// Whether every line is a setting that plainly holds no secret, as in a template. Anything unknown may be one.
+pub(super) fn has_no_values(text: &[u8]) -> bool {
+    let is_reference = |value: &str| {
+        let has_literal = value.contains('"') && ["b64enc", "default", "quote"].iter().any(|it| value.contains(it));
+        value.starts_with("{{") && value.ends_with("}}") && !has_literal
+            || value.starts_with("${") && value.ends_with('}') && !value.contains([':', '-'])
+    };
+    let is_plain = |line: &str| match line.split_once('=').or_else(|| line.split_once(':')) {
+        _ if line.is_empty() || line == "---" || is_reference(line) => true,
+        None => line.starts_with(['#', ';']) && !line.contains(|it: char| it.is_ascii_digit()),
+        Some((name, value)) => {
+            let value = value.trim().trim_matches(['"', '\'']);
+            let is_address = name.ends_with("registry") && !value.contains(|it: char| it == '@' || it.is_ascii_digit());
+            is_among(name.trim(), "apiVersion kind name namespace type loglevel node-linker save-prefix")
+                || !mixes_letters_and_digits(name.as_bytes())
+                    && (line.ends_with(':') || is_among(value, "true false") || is_reference(value) || is_address)
+        }
+    };
+    text.to_str().is_ok_and(|text| !text.trim().is_empty() && text.lines().map(str::trim).all(is_plain))
 }
 
 /// The text in a binary file, a run of printable bytes to a line. This also reads UTF-16, where it holds ASCII.

@@ -49,7 +49,8 @@ impl Untracked<'_> {
             return Decision::Show;
         }
         let kind = FileKind::of(self.path);
-        if is_secret_name(self.path) || kind == FileKind::Other && place::suggests_secrets(self) {
+        let is_named = is_secret_name(self.path) || kind == FileKind::Other && place::suggests_secrets(self);
+        if is_named && !self.read(root, false).is_ok_and(|(text, is_whole)| is_whole && content::has_no_values(&text)) {
             return Decision::Withhold;
         }
         let bytes =

@@ -21,7 +21,7 @@ const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", ".rustc_info.json"];
 const SECRET_FILES: &str = "netrc npmrc pypirc pgpass htpasswd git-credentials dev.vars id_rsa id_ecdsa id_ed25519";
 const SECRET_EXTENSIONS: &str = "key p8 p12 pfx ppk jks keystore kdbx keytab tfvars tfstate ovpn secret token";
 const SECRET_WORDS: &str =
-    "secret secrets credential credentials creds password passwords passwd apikey apikeys kubeconfig";
+    "secret secrets credential credentials creds password passwords passwd apikey apikeys kubeconfig mnemonic";
 /// These suggest secrets only at the end of a name: `api_key.txt`, but not `key_codes.txt`.
 const SECRET_LAST_WORDS: &str = "env token key keys pass auth cookies";
 const SECRET_DIRECTORIES: &str =
@@ -77,12 +77,10 @@ pub(super) fn suggests_secrets(Untracked { path, is_ignored, area }: Untracked) 
     let is_named = words(stem).any(|word| is_among(word, SECRET_WORDS))
         || is_ignored && words(stem).next_back().is_some_and(|word| is_among(word, SECRET_LAST_WORDS));
     let is_settings = || extension.is_empty() || name.split('.').skip(1).any(|it| is_among(it, SETTINGS_EXTENSIONS));
-    // A new fixture or page about passwords is no secret, and only its content could make it one.
-    let is_work = || {
-        !is_ignored
-            && names::parents(path)
-                .any(|it| words(it).any(|word| is_among(word, "test tests testdata fixtures spec docs")))
-    };
+    // A new fixture, page or translation about passwords is no secret, and only its content could make it one.
+    let is_in = |list| names::parents(path).any(|it| words(it).any(|word| is_among(word, list)));
+    let is_work =
+        || !is_ignored && is_in("test tests testdata fixtures spec docs locale locales i18n l10n lang translations");
     (name.split('.').skip(1).any(|part| is_among(part, SECRET_EXTENSIONS))
         || is_named && (is_settings() || file_kind::FileKind::of(path).is_source())
         || names::parents(path).any(|directory| is_among(names::file_name(directory), SECRET_DIRECTORIES)))

@@ -72,6 +72,7 @@ fn a_patch_applied_to_the_base_gives_the_attempts_tree() {
         offshoot_sandbox::checkout::apply_to_checkout(
             &twin,
             &fixture.repo.beside("journal"),
+            &fixture.repo.beside("state/run"),
             offshoot_sandbox::checkout::Record {
                 run: seed.to_string(),
                 changes: changes.clone(),
@@ -83,4 +84,25 @@ fn a_patch_applied_to_the_base_gives_the_attempts_tree() {
         assert!(on_the_host(&twin, LISTING) == tree, "{backend}, seed {seed}\n{text}");
         assert!(on_the_host(fixture.repo.apply(&text).path(), LISTING) == tree, "{backend}, seed {seed}\n{text}");
     }
+}
+
+pub fn needed_files_are_in_and_scratch_is_out(fixture: Fixture) {
+    let repo = &fixture.repo;
+    repo.commit_files(&[("calc.py", "x = 1\n"), ("locales/en.json", "{}"), ("migrations/1_a.sql", "a;\n")]);
+    repo.commit_files(&[(".gitignore", "*.log\n*.json\n*.sql\n*.o\nlib/\n")]);
+    let workspace = fixture.open();
+    let mut sandbox = fresh(&workspace);
+    let commands = r#"set -e; mkdir -p tests/fixtures lib data
+        echo 1 | tee tests/fixtures/access.log locales/de.json migrations/2_b.sql data/a.json lib/maths.py
+        echo 1 | tee unused.json run.log calc.o before.txt notes.txt calc.py-e
+        echo 'open("tests/fixtures/access.log"); glob("data/*.json")' >tests/test_a.py
+        echo 'from lib import maths' >>calc.py
+        printf 'diff --git a/calc.py b/calc.py\n--- a/calc.py\n+++ b/calc.py\n' >fix.patch
+        echo 'import calc; print(calc.x)' | tee scratch.py tmp.py report.py"#;
+    run(&mut sandbox, commands);
+    let kept = "calc.py data/a.json lib/maths.py locales/de.json migrations/2_b.sql notes.txt report.py \
+        tests/fixtures/access.log tests/test_a.py";
+    assert_eq!(super::changed_paths(&mut sandbox).join(" "), kept);
+    let listed = "before.txt calc.py-e fix.patch run.log scratch.py tmp.py unused.json";
+    assert_eq!(sandbox.changes().unwrap().left_out.join(" "), listed);
 }

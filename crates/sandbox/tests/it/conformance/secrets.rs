@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use offshoot_sandbox::checkout::{self, Applied, ApplyError, Record};
+
 use super::{Fixture, PATIENCE, changed_paths, fresh, run};
 
 const SECRET: &[(&str, &str)] = &[
@@ -142,13 +144,41 @@ pub fn none_is_in_reach_and_the_rest_is_as_it_was(fixture: Fixture) {
 
     run(&mut sandbox, "sed -i 's/x = 1/x = 2/' new.py");
     assert_eq!(changed_paths(&mut sandbox), ["new.py"]);
-    let patch = offshoot_sandbox::checkout::Record::new("run", "attempt", sandbox.changes().unwrap().files);
+    let patch = Record::new("run", "attempt", sandbox.changes().unwrap().files);
     drop(sandbox);
-    offshoot_sandbox::checkout::apply_to_checkout(repo.path(), &repo.beside("state"), patch, Vec::new()).unwrap();
+    apply(&fixture, patch).unwrap();
     assert_eq!(repo.read("new.py"), format!("TOKEN = '{CANARY}0123456789'\nx = 2\n"));
     for (path, _) in SECRET.iter().chain(SOURCE) {
         assert!(fs::read_to_string(repo.path().join("private").join(path)).unwrap().contains(CANARY), "{path}");
     }
+}
+
+fn apply(Fixture { repo, .. }: &Fixture, patch: Record) -> Result<Applied, ApplyError> {
+    checkout::apply_to_checkout(repo.path(), &repo.beside("state"), &repo.beside("state/run"), patch, Vec::new())
+}
+
+pub fn a_value_comes_back_wherever_its_mask_lands(fixture: Fixture) {
+    let (repo, line) = (&fixture.repo, format!("TOKEN = '{CANARY}0123456789'\n"));
+    repo.write("s.py", &line);
+    let workspace = fixture.open();
+    let [moved, copied] = ["mv s.py conf.py", "sed 's/xx/x/' s.py >>top"].map(|command| {
+        let mut sandbox = fresh(&workspace);
+        run(&mut sandbox, command);
+        Record::new("run", command, sandbox.changes().unwrap().files)
+    });
+    assert!(!offshoot_sandbox::patch::render(&moved.changes).contains(CANARY));
+    let on_branch =
+        checkout::commit_to_branch(repo.path(), &copied.changes, "b", &repo.beside("state/run"), |_| "fix".into());
+    assert!(matches!(on_branch, Err(ApplyError::NoBranch(cause)) if cause.contains("secret")));
+    repo.write("s.py", "TOKEN = 'another0123456789'\n");
+    assert!(matches!(apply(&fixture, copied.clone()), Err(ApplyError::UnknownSecret(_))));
+
+    repo.write("s.py", &line);
+    apply(&fixture, moved.clone()).unwrap();
+    assert_eq!(repo.read("conf.py"), line);
+    assert!(matches!(apply(&fixture, moved), Ok(Applied::Already)));
+    apply(&fixture, copied).unwrap();
+    assert_eq!([repo.read("top"), repo.read("s.py")], [format!("top\n{line}"), line]);
 }
 
 pub fn none_is_in_reach_in_a_directory_too_large_to_copy(mut fixture: Fixture) {

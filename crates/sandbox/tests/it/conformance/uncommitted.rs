@@ -141,3 +141,28 @@ pub fn no_git_command_loses_it(fixture: Fixture) {
         assert_eq!(fixture.repo.git(&["status", "--short", "--branch"]), status, "seed {seed}");
     }
 }
+
+pub fn writing_over_it_loses_it_and_a_rewrite_does_not(fixture: Fixture) {
+    let repo = &fixture.repo;
+    repo.write("NOTES.md", "- call the supplier\n- order parts\n").write("page.html", "<p>Some old words</p>\n");
+    repo.write("test_a.py", "from calc import mean\ndef test_mine():\n    assert mean([4, 4]) == 4\n");
+    repo.write("calc.py", "def mean(x):\n    total = 0\n    for it in x:\n        total += it\n    return total\n");
+    repo.write("tool/a.py", "a = 1\n");
+    for arguments in ["init -q", "add .", "-c user.name=a -c user.email=a@b commit -qm a"] {
+        git(&repo.path().join("tool"), &Vec::from_iter(arguments.split(' ')));
+    }
+    let workspace = fixture.open().for_issue("rollback() should discard uncommitted changes. page.html is wrong");
+    for (command, lost) in [
+        ("echo Fixed. >NOTES.md", "NOTES.md"),
+        (": >calc.py", "calc.py"),
+        (r"printf 'from calc import mean\ndef test_b():\n    assert mean([1, 2]) == 1.5\n' >test_a.py", "test_a.py"),
+        ("git clean -ffdx", "tool/a.py"),
+        (r"printf 'def mean(values):\n    return statistics.fmean(values)\n' >calc.py", ""),
+        ("echo '<h1>Quite new</h1>' >page.html; mv NOTES.md PLAN.md; echo 'a = 2' >tool/a.py", ""),
+        ("sed -i s/mine/equal/ test_a.py; echo '- done' >>NOTES.md", ""),
+    ] {
+        let mut sandbox = fresh(&workspace);
+        super::run(&mut sandbox, command);
+        assert_eq!(workspace.lost_work(&sandbox.changes().unwrap().files).join(" "), lost, "{command}");
+    }
+}
