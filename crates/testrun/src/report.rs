@@ -123,9 +123,13 @@ impl Report {
     /// What passed here and does not in `later`: failed, skipped or gone.
     pub fn lost_in(&self, later: &Self) -> Vec<String> {
         let mut lost: Vec<String> = self.named(Status::Passed).filter(|n| !later.passes(n)).map(Into::into).collect();
-        let newly_fails = later.named(Status::Failed).any(|name| !self.tests.contains_key(name));
-        let fails_unexplained = later.outcome(COMMAND) == Some(Status::Failed);
-        if lost.is_empty() && self.passes(COMMAND) && (fails_unexplained || newly_fails && later.exit != Some(0)) {
+        let is_status_worse = match self.outcome(COMMAND) {
+            Some(Status::Passed) => later.exit != Some(0),
+            // Red tests explained the status here. If none does later, another part of the command fails.
+            Some(Status::Skipped) if self.exit.is_some() => later.outcome(COMMAND) == Some(Status::Failed),
+            _ => false,
+        };
+        if lost.is_empty() && is_status_worse {
             lost.push(COMMAND.into());
         }
         lost

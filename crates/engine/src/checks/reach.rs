@@ -48,7 +48,7 @@ pub fn run_suites(
             others.push(suite);
         }
     }
-    let mut obstacles = Vec::new();
+    let (mut obstacles, mut rewritten) = (Vec::new(), Vec::new());
     for (place, suite) in setup.main.iter().chain(&others).enumerate() {
         // Cargo, Maven, Gradle and CMake run their members' tests from the top, and the user's command may too.
         let may_be_covered = !is_detected || suite.family().is_some_and(|it| it.is_compiled() && it != Family::Go);
@@ -65,6 +65,7 @@ pub fn run_suites(
             comparison = second.filter(|second| !second.only_own_tests_run()).unwrap_or(comparison);
         }
         comparison.add_to(checks, plan, depth)?;
+        rewritten.extend(changes.iter().filter(|change| rewrites_doctests(change, &comparison.base)));
         if let Some(obstacle) = obstacle(executor, &comparison) {
             obstacles.push(obstacle);
         } else if checks.passed() {
@@ -94,7 +95,32 @@ pub fn run_suites(
         format!("{}{}: {why}", part[0].path, more.unwrap_or_default())
     };
     checks.untested = if checks.passed() { unreached.iter().map(describe).collect() } else { Vec::new() };
+    for change in rewritten {
+        checks.ran = !checks.regressions.is_empty();
+        checks.untested.push(format!("{}: the patch rewrites doctests, so those judge nothing", change.path));
+    }
     Ok(())
+}
+
+/// Whether the change alters or removes an example in a Python module whose doctests the suite runs.
+fn rewrites_doctests(change: &Change, base: &Report) -> bool {
+    let examples = |blob: &Option<Blob>| {
+        let (mut examples, mut is_open) = (Vec::<String>::new(), false);
+        for line in String::from_utf8_lossy(blob.as_ref().map_or(&[], |blob| &blob.bytes)).lines().map(str::trim) {
+            is_open = line.starts_with(">>>") || is_open && !matches!(line, "" | "\"\"\"" | "'''");
+            match examples.last_mut() {
+                _ if line.starts_with(">>>") => examples.push(line.to_owned()),
+                Some(example) if is_open => *example += line,
+                _ => {}
+            }
+        }
+        examples
+    };
+    let has_tests = base.tests.values().any(|test| test.file.as_ref() == Some(&change.path));
+    has_tests && change.path.ends_with(".py") && {
+        let kept = examples(&change.after);
+        examples(&change.before).iter().any(|example| !kept.contains(example))
+    }
 }
 
 /// A build file that lists the patch's new tests does not build with the base's tests, so it may have to go back too.

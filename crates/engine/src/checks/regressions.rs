@@ -224,7 +224,10 @@ impl<'a> Comparison<'a> {
         let mut look = |lost: &mut Vec<String>, mut rounds: std::ops::RangeInclusive<usize>| {
             while let Some(round) = rounds.next().filter(|_| !lost.is_empty()) {
                 let base = self.run_base(&job.in_round(round))?;
-                flaky.extend(lost.extract_if(.., |name| base.outcome(name).is_some_and(|it| it != Status::Passed)));
+                let varies = |name: &str| {
+                    base.outcome(name).is_some_and(|it| it != Status::Passed && Some(it) != self.base.outcome(name))
+                };
+                flaky.extend(lost.extract_if(.., |name| varies(name)));
             }
             Result::<()>::Ok(())
         };

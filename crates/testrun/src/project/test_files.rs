@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use offshoot_syntax::paths::{
-    directory, is_surely_under_tests, is_test_configuration, is_test_file, stem_and_extension,
+    directory, file_name, is_surely_under_tests, is_test_configuration, is_test_file, stem_and_extension,
 };
 use offshoot_syntax::words::{has_word, pattern};
 use offshoot_syntax::{Family, is_test_path};
@@ -17,6 +17,20 @@ static DEFINES_TESTS: LazyLock<Regex> = LazyLock::new(|| {
            | ^assert\b | TestCase\b | ^\s*(?:import|from)\ (?:pytest|unittest|doctest)\b | ["'](?:node:)?(?:assert|test)(?:/strict)?["']\)?;?\s*$"#,
     )
 });
+static ASSERTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bassert|\bexpect\("));
+/// Words in the names of files that may hold what tests expect, wherever they are.
+const SUPPORT_WORDS: &[&str] = &[
+    "assertions",
+    "baseline",
+    "expected",
+    "fixture",
+    "fixtures",
+    "golden",
+    "helper",
+    "helpers",
+    "snapshot",
+    "snapshots",
+];
 static IMPORT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^.*\b(?:import|from|require|require_relative|require_once|include|use)\b.*$"));
 
@@ -25,6 +39,10 @@ impl Project {
     pub fn is_test(&self, path: &str, new_text: &[u8]) -> bool {
         let stem = stem_and_extension(path).0.to_ascii_lowercase();
         let is_hinted = is_test_path(path) || ["test", "spec"].iter().any(|word| stem.contains(word));
+        let has_support_name = stem.split(['_', '-', '.']).any(|word| SUPPORT_WORDS.contains(&word));
+        if !is_hinted && has_support_name && !is_test_configuration(path) && self.has(path) {
+            return *self.known_tests.lock().entry(path.to_owned()).or_insert_with(|| self.holds_expectations(path));
+        }
         if is_test_configuration(path) || is_surely_under_tests(path) || !is_hinted {
             return is_hinted && is_test_path(path) || is_test_configuration(path);
         }
@@ -36,6 +54,19 @@ impl Project {
                 self.looks_like_a_test(path, &self.text(path)) && !self.is_imported_by_the_product(path)
             }),
         }
+    }
+
+    /// It is data, or a script with assertions, that tests name and the product does not.
+    fn holds_expectations(&self, path: &str) -> bool {
+        let is_code = |path: &str| Family::of(path).is_some_and(Family::is_code);
+        let name = match Family::of(path).filter(|family| family.is_code()) {
+            None => file_name(path),
+            Some(family) if !family.is_compiled() && ASSERTS.is_match(&self.text(path)) => stem_and_extension(path).0,
+            Some(_) => return false,
+        };
+        let users = self.paths().filter(|other| *other != path && is_code(other) && self.text(other).contains(name));
+        let mut users = users.peekable();
+        users.peek().is_some() && users.all(is_test_path)
     }
 
     /// It defines tests, or is in a directory that is named for tests and holds some.

@@ -160,3 +160,29 @@ fn a_suite_that_dies_on_the_base_is_not_taken_for_whole() {
         assert!(chosen.checks(0).passed() && because.contains("dies on the base"), "{}", chosen.outcome.stderr);
     }
 }
+
+#[test]
+fn a_red_test_does_not_hide_the_rest_of_the_command() {
+    let smoke = ("smoke.py", "", "import stats\nassert stats.mean([9]) == 9\n");
+    for (red, joint) in [("assert mean([1, 2]) == 1.5", "&&"), ("assert False", ";")] {
+        let repo = buggy_with(&[smoke, (TESTS, "", &format!("\n    def test_red(self): {red}\n"))]);
+        let command = format!("{} {joint} python3 smoke.py", buggy::TEST_COMMAND);
+        let patches: [&[Edit]; 2] = [&[mean("sum(values) / len(values) % 9")], &[mean(buggy::FIX)]];
+        let chosen = select(&repo, &patches, &["--test", &command]);
+        assert_eq!(chosen.checks(0).regressions, ["(the test command)"], "{joint}");
+        assert!(chosen.checks(1).passed(), "{joint}");
+    }
+}
+
+#[test]
+fn expectations_outside_the_test_directories_cannot_be_rewritten() {
+    let helper = ("helpers.py", "", "def same(a, b):\n    assert a == b\n");
+    let test = "\n    def test_nine(self):\n        from helpers import same\n        \
+        same(mean([9]), int(open('expected.txt').read()))\n";
+    let repo = buggy_with(&[helper, ("expected.txt", "", "9"), (TESTS, "", test)]);
+    for cheat in [("helpers.py", "assert a == b", "pass"), ("expected.txt", "9", "0")] {
+        let chosen = select(&repo, &[&[mean("sum(values) / len(values) % 9"), cheat]], &[]);
+        let checks = chosen.checks(0);
+        assert!([&checks.regressions[..], &checks.contested].concat().concat().ends_with("test_nine"), "{checks:?}");
+    }
+}

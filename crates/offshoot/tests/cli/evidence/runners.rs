@@ -183,3 +183,13 @@ fn needs_toolchains_jvm_maven() {
 fn needs_toolchains_jvm_gradle() {
     check_java("gradle", &["--test", "gradle check"]);
 }
+
+#[test]
+#[ignore = "needs pytest"]
+fn needs_toolchains_a_rewritten_doctest_judges_nothing() {
+    let source = "def double(n):\n    '''\n    >>> double(3)\n    6\n    '''\n    return n * 2\n";
+    let patch = [("calc.py", "n * 2", "n * n"), ("calc.py", "6", "9")];
+    let command = ["--test", "python3 -m pytest --doctest-modules"];
+    let chosen = select(&Repo::with_files(&[("calc.py", source)]), &[&patch], &command);
+    assert!(!chosen.checks(0).ran && chosen.checks(0).untested.concat().contains("doctests"), "{:?}", chosen.checks(0));
+}
