@@ -61,6 +61,16 @@ impl Start {
     }
 }
 
+impl Start {
+    /// What comes before the user's advice, at the end of a note.
+    pub const HINT_OPENING: &str = "Advice from the user, which you should follow:\n\n";
+
+    /// The user's advice, if the note holds any.
+    pub fn hint(&self) -> Option<&str> {
+        Some(self.note.as_deref().filter(|_| self.hinted)?.rsplit_once(Start::HINT_OPENING)?.1)
+    }
+}
+
 /// One piece of work. Without an expansion to bound it, an attempt goes on to its end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -23,16 +23,17 @@ pub(super) struct Answer {
 }
 
 #[derive(Deserialize)]
-#[serde(try_from = "f64")]
+#[serde(try_from = "Value")]
 struct Confidence(u8);
 
-impl TryFrom<f64> for Confidence {
+impl TryFrom<Value> for Confidence {
     type Error = &'static str;
 
     /// 0.9 may mean 90 or 1, so it is no answer.
-    fn try_from(number: f64) -> Result<Confidence, Self::Error> {
-        let is_clear = number == 0.0 || (1.0..=100.0).contains(&number);
-        is_clear.then_some(Confidence(number as u8)).ok_or("not a confidence from 0 to 100")
+    fn try_from(value: Value) -> Result<Confidence, Self::Error> {
+        let number = value.as_f64().or_else(|| value.as_str()?.trim().trim_end_matches('%').parse().ok());
+        let number = number.filter(|number| *number == 0.0 || (1.0..=100.0).contains(number));
+        number.map(|number| Confidence(number as u8)).ok_or("not a confidence from 0 to 100")
     }
 }
 
@@ -158,6 +159,7 @@ mod tests {
     fn a_confidence_that_is_out_of_range_or_a_fraction_is_no_answer() {
         let read = |confidence| serde_json::from_value::<Answer>(json!({ "confidence": confidence })).ok();
         assert_eq!(read(json!(79.9)).unwrap().confidence.0, 79);
+        assert_eq!(read(json!("10%")).unwrap().confidence.0, 10);
         assert!(
             [json!(0.9), json!(101), json!(-1), json!("high"), json!(null)].into_iter().all(|it| read(it).is_none())
         );

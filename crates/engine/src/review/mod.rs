@@ -30,7 +30,7 @@ pub(crate) struct Reviewer<'a> {
 }
 
 /// Whether these settings ask for reviews. A coder that is too small for tools is too small to give one.
-pub(crate) fn is_wanted(settings: &Settings) -> bool {
+pub fn is_wanted(settings: &Settings) -> bool {
     let is_able = |spec: &ModelSpec| !spec.name.starts_with("local/") && settings.coder != Some(CoderKind::Direct);
     match settings.selector.as_str() {
         "review" => true,
@@ -57,7 +57,8 @@ impl<'a> Reviewer<'a> {
     pub fn review(&self, patches: &[Judged]) -> Result<Vec<Option<Review>>> {
         let ReadingServices { journal, workers, graph, .. } = self.services;
         let views: Vec<_> = patches.iter().map(|&patch| PatchView::of(patch, graph, LONGEST_PATCH)).collect();
-        let keys: Vec<_> = patches.iter().zip(&views).map(|(&patch, view)| key(patch, view)).collect();
+        let issue = self.issue();
+        let keys: Vec<_> = patches.iter().zip(&views).map(|(&patch, view)| key(&issue, patch, view)).collect();
         // The shortest patch stands for those that share a review, so their order does not matter.
         let mut unasked: Vec<_> = (0..patches.len()).collect();
         unasked.retain(|&index| !journal.tree().reviews.contains_key(&keys[index]));
@@ -95,8 +96,10 @@ impl<'a> Reviewer<'a> {
             "tests": test_results(settings, patch.checks),
             "reproduction": reproduction(patch.candidate, patch.checks),
         });
+        // Replies are stored under their actor, so each `retry` asks again where the last one was unreadable.
+        let retry = Some(journal.tree()).filter(|tree| tree.retried).map(|tree| format!(", wave {}", tree.waves));
         let question = Question {
-            actor: Actor::helper(Role::Reviewer, format!("reviewer ({})", &key[..8])),
+            actor: Actor::helper(Role::Reviewer, format!("reviewer ({}{})", &key[..8], retry.unwrap_or_default())),
             model: self.model,
             system: &prompts.render(prompt!("reviewer"), json!({}))?,
             parts: &[&prompts.render(prompt!("review"), values)?],
@@ -107,20 +110,25 @@ impl<'a> Reviewer<'a> {
             journal.notice(format!("{label} has no review: the answer was unreadable, or past the budget."))?;
             return Ok(None);
         };
-        let (review, refused) = answer.into_review(&settings.issue, patch.checks);
+        let (review, refused) = answer.into_review(&self.issue(), patch.checks);
         refused.into_iter().try_for_each(|notice| journal.notice(notice))?;
         Ok(Some(review))
     }
 
+    /// The issue, and what the user has added to it with `retry --hint`.
     fn issue(&self) -> String {
-        text::clip(self.services.settings.issue.trim(), LONGEST_ISSUE).into_owned()
+        let tree = self.services.journal.tree();
+        let mut hints: Vec<_> = tree.attempts.iter().filter_map(|attempt| attempt.start.hint()).collect();
+        hints.dedup();
+        let added: String = hints.iter().map(|hint| format!("\n\nIts author added: {hint}")).collect();
+        text::clip(&format!("{}{added}", self.services.settings.issue.trim()), LONGEST_ISSUE).into_owned()
     }
 }
 
 /// Equal for patches that a reviewer has no reason to judge differently.
-fn key(Judged { facts, checks, .. }: Judged, view: &PatchView) -> String {
+fn key(issue: &str, Judged { facts, checks, .. }: Judged, view: &PatchView) -> String {
     let results = (checks.accepted, checks.unexcused().collect::<Vec<_>>());
-    format!("{:016x}", hash((facts.key, view.lines_beyond_the_fix(facts), results)))
+    format!("{:016x}", hash((issue, facts.key, view.lines_beyond_the_fix(facts), results)))
 }
 
 fn test_results(settings: &Settings, checks: &Checks) -> Value {

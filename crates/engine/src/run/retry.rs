@@ -29,7 +29,7 @@ impl Retry {
         let tree = services.journal.tree();
         self.check(services, &tree).map_err(Error::Usage)?;
         let hint = self.hint.as_deref().map(str::trim).filter(|hint| !hint.is_empty());
-        let hint = hint.map(|hint| format!("Advice from the user, which you should follow:\n\n{hint}"));
+        let hint = hint.map(|hint| format!("{}{hint}", Start::HINT_OPENING));
         let from = self.from.or_else(|| best_first_edit(&tree)).filter(|from| from.kept > 0);
         // A user who names the step knows what went wrong there, so only the hint is added.
         let told =

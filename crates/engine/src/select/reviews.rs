@@ -8,6 +8,7 @@ use super::RankedSet;
 use super::agents::decided;
 use super::candidate_set::CandidateSet;
 use crate::error::Result;
+use crate::footprint::AGREEMENT;
 use crate::hash::hash;
 use crate::review::{self, Reviewer};
 use crate::view::Judged;
@@ -49,16 +50,30 @@ impl CandidateSet<'_> {
         self.verdict.assessments[index].review.as_ref()
     }
 
-    /// Lower is better. A patch with no review goes before one that is doubted, and after the rest.
+    /// The candidate's confidence. With no review of its own, it is as doubted as a patch that it builds on or resembles.
+    fn confidence(&self, index: usize) -> Option<u8> {
+        let is_related = |&other: &usize| {
+            self.candidates[other].family == self.candidates[index].family
+                || self.facts[other].footprint.agreement(&self.facts[index].footprint) >= AGREEMENT
+        };
+        let doubted = (0..self.candidates.len()).filter(|&other| self.review(other).is_some_and(Review::is_doubted));
+        let review = self.review(index).or_else(|| self.review(doubted.into_iter().find(is_related)?));
+        review.map(|review| review.confidence)
+    }
+
+    /// Lower is better. A patch of unknown confidence goes before one that is doubted, and after the rest.
     pub fn review_rank(&self, index: usize) -> (Reverse<u8>, usize) {
-        let unknown = (Reverse(Review::DOUBTED), usize::MAX);
-        self.review(index).map_or(unknown, |review| (Reverse(review.confidence), review.faults.len()))
+        let faults = self.review(index).map_or(usize::MAX, |review| review.faults.len());
+        (Reverse(self.confidence(index).unwrap_or(Review::DOUBTED)), faults)
     }
 
     /// Why the reviewer's opinion fails the candidate, as it completes "it …".
     pub fn doubt(&self, index: usize) -> Option<String> {
-        let review = self.review(index).filter(|review| review.is_doubted())?;
-        Some(format!("fails its review: the reviewer's confidence is {} of 100", review.confidence))
+        let confidence = self.confidence(index).filter(|confidence| *confidence < Review::DOUBTED)?;
+        Some(match self.review(index) {
+            Some(_) => format!("fails its review: the reviewer's confidence is {confidence} of 100"),
+            None => format!("has no review, and is like a patch whose confidence is {confidence} of 100"),
+        })
     }
 }
 

@@ -101,6 +101,8 @@ impl Summary<'_> {
         }
         if let Some(found) = &winner.review {
             review::add(fields, found, matches!(self.occasion, Occasion::Closing { .. }));
+        } else if outcome.failure.is_none() && offshoot_engine::asks_for_reviews(&self.tree.settings) {
+            fields.text(DOUBT, "Review", "none: no model has judged this patch");
         }
         if let Some(ending) = winner.ending.as_ref().filter(|ending| **ending != Ending::Done) {
             fields.text(DOUBT, "Cut short", format!("the attempt did not say that it was done: {ending}"));

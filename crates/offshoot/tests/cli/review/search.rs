@@ -94,7 +94,7 @@ fn without_a_usable_review_agreement_stops_the_run() {
     let coder = coder(&[FIX], Reply::task_done());
     let server =
         Server::model(move |prompt| if prompt.is_review() { Reply::text("Looks good!") } else { coder(prompt) });
-    let result = solve(&Repo::buggy(), &server, &["--no-test"]).success().says("has no review").json();
+    let result = solve(&Repo::buggy(), &server, &["--no-test"]).success().says("no model has judged this patch").json();
     assert_eq!((each(&result, "review"), &result["stopped"]), (vec![Value::Null; 2], &json!("agreement")));
     assert_eq!(reviews(&server).len(), 1);
 }
@@ -155,4 +155,18 @@ fn a_note_says_what_a_patch_passed_and_whose_test_it_failed_and_how() {
     for words in ["passes the project's existing tests", "another attempt wrote", "wanted two decimals"] {
         assert!(note.contains(words), "{words}: {note}");
     }
+}
+
+#[test]
+fn a_repair_with_an_unreadable_review_is_still_doubted() {
+    let coder = coder(&[NON_FIX], Reply::task_done());
+    let server = Server::model(move |prompt| match prompt.depth() {
+        _ if prompt.is_review() && !prompt.mentions("+import os") => Reply::review(20, &[FAULT]),
+        _ if prompt.schema.is_some() => Reply::text("Hmm."),
+        4 => Reply::insert(FILE, 0, "import os\n"),
+        _ => coder(prompt),
+    });
+    let result =
+        solve(&Repo::buggy(), &server, &["-n", "2", "--no-test", "--selector", "review"]).exits(1).says(FAULT).json();
+    assert_eq!(confidences(&result), [json!(20), Value::Null]);
 }

@@ -58,3 +58,18 @@ fn a_waiver_is_an_event_that_resume_keeps() {
     assert!(waived(offshoot.run(&["resume", "--json"]).success().json()).contains("test_rounding"));
     assert_eq!(reviews(&server).len(), 1);
 }
+
+#[test]
+fn the_users_hint_counts_as_part_of_the_issue() {
+    let hint = "From now on halve the sum, whatever the length.";
+    let server = Server::model(move |prompt| match () {
+        () if prompt.is_review() && prompt.mentions(hint) => {
+            waiving("test_mean_of_three", "halve the sum, whatever", 90)
+        }
+        () => script(&[buggy::edit(if prompt.mentions(hint) { REGRESSION } else { FIX })], prompt),
+    });
+    let repo = Repo::buggy();
+    let offshoot = offshoot(&repo);
+    offshoot.solve(&server, ISSUE, &[]).success();
+    assert!(offshoot.run(&["retry", "--hint", hint]).success().stdout.contains(REGRESSION));
+}
