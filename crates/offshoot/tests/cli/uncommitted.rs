@@ -46,8 +46,10 @@ fn a_patch_that_gets_past_that_is_not_applied_unless_the_issue_asks_for_it() {
 #[test]
 fn a_rival_that_keeps_the_work_wins_and_may_edit_it() {
     let repo = dirty();
-    let server = Server::model(|prompt| {
-        let first = if prompt.index == 2 { "sed -i 's/MINE = 1/MINE = 2/' stats.py" } else { "rm new.py" };
+    let started = std::sync::atomic::AtomicUsize::new(0);
+    let server = Server::model(move |prompt| {
+        let is_last = prompt.depth() == 0 && started.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 2;
+        let first = if is_last { "sed -i 's/MINE = 1/MINE = 2/' stats.py" } else { "rm new.py" };
         script(&[Reply::bash(first), buggy::edit(FIX)], prompt)
     });
     offshoot(&repo)
