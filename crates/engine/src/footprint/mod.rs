@@ -65,6 +65,13 @@ pub fn strays(candidate: &Candidate) -> Vec<String> {
         files.iter().filter(|file| file.old.is_none()).map(|file| file.path().to_owned()).collect();
     let fix = parts::without_scratch(files);
     strays.retain(|path| fix.binary_search_by(|file| file.path().cmp(path)).is_err());
+    // A module that only the patch's tests import is still product code.
+    let tests = diffs(candidate, offshoot_syntax::is_test_path);
+    strays.retain(|path| {
+        let stem = offshoot_syntax::paths::stem_and_extension(path).0;
+        let mut added = tests.iter().filter(|test| test.path() != path).flat_map(|test| test.lines(LineKind::Added));
+        !added.any(|line| offshoot_syntax::words::has_word(&line.to_str_lossy(), stem))
+    });
     strays
 }
 
