@@ -18,7 +18,8 @@ fn home(repo: &Repo) -> PathBuf {
 fn as_user(repo: &Repo, script: &str) {
     let mut command = Command::new("bash");
     command.args(["-ec", script]).current_dir(repo.path()).env("HOME", home(repo)).env_remove("VIRTUAL_ENV");
-    let output = command.output().unwrap();
+    // Where this is set, `mise trust` records nothing.
+    let output = command.env_remove("CI").output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
