@@ -10,7 +10,6 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 
-
 def product_code(file: Path) -> str:
     """The file without its comments and its tests."""
     code = re.split(r"#\[cfg\(test\)\]\s*mod \w+ \{", file.read_text())[0]
