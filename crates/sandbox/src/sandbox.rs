@@ -70,7 +70,8 @@ impl Sandbox {
     /// Starts `command` and leaves it running. Until it has ended, checkpoints may be taken but no other command run.
     /// A fork does not start it again.
     pub fn launch(&mut self, command: &str) -> Result<()> {
-        self.prepare_for_command()?;
+        // No bytecode is removed: the program runs its own commands, and must find its files as it left them.
+        self.is_behind = true;
         self.instance.call(&Request::Launch { command: command.to_owned(), max_output: MAX_OUTPUT_BYTES })
     }
 

@@ -35,6 +35,18 @@ fn a_branch_has_its_prefixs_files_and_conversation() {
 }
 
 #[test]
+fn a_branch_keeps_the_bytecode_that_its_prefix_made_just_after_an_edit() {
+    let compile = "echo x = 1 >fresh.py; touch -d '1 hour' fresh.py; python3 -m py_compile fresh.py";
+    let (repo, server) = (Repo::buggy(), playing(&[compile, "ls __pycache__", &fix()]));
+    let offshoot = with_preset(&repo);
+    offshoot.solve(&server, buggy::ISSUE, &ALONE).success();
+    offshoot.run(&["retry", "--from", "1:2", "-n", "1"]).success();
+    let prompts = server.prompts();
+    assert!(prompts[2].last_result().starts_with("fresh.cpython"));
+    assert_eq!(prompts[5].last_result(), prompts[2].last_result());
+}
+
+#[test]
 fn an_agent_that_cannot_resume_starts_afresh_on_the_files_and_the_run_says_so() {
     let (repo, server) = (Repo::buggy(), playing(&["echo one >>/tmp/trail; cat /tmp/trail", &fix()]));
     let (offshoot, agent) = (isolated(&repo), script_agent(&repo, "chat"));
