@@ -94,6 +94,8 @@ pub struct CandidateOutcome {
     pub ending: Option<Ending>,
     /// What its author said of it.
     pub summary: Option<String>,
+    /// What its author wanted the user to know: guesses, and what is left undone or untested.
+    pub caveats: Vec<String>,
     /// Build products and oversized files that were kept out of the patch.
     pub left_out: Vec<String>,
     /// New files in the patch that look like scratch work.
@@ -208,6 +210,7 @@ impl CandidateOutcome {
             steps: attempt.map_or(0, |attempt| attempt.steps.len()),
             ending: attempt.and_then(|attempt| attempt.ending.clone()),
             summary: candidate.summary,
+            caveats: attempt.map(|attempt| attempt.caveats()).unwrap_or_default(),
             left_out: attempt.map(|attempt| attempt.left_out.clone()).unwrap_or_default(),
             usage: attempt.map(|attempt| attempt.usage).unwrap_or_default(),
         }

@@ -34,6 +34,8 @@ pub struct Agent<'r> {
     pub inherited: usize,
     /// Said to the model before its first turn.
     pub note: Option<String>,
+    /// What was not known when the opening prompt was written. It is said once, after the step in which it is learnt.
+    pub late_note: Box<dyn Fn() -> Option<&'r str> + 'r>,
 }
 
 impl<'r> Agent<'r> {
@@ -48,7 +50,17 @@ impl<'r> Agent<'r> {
         let outlines = services.journal.tree().steps(&actor).to_vec();
         let path = services.journal.full_steps(&outlines)?;
         let toolbox = Toolbox::open(services, path.last().map_or(start, |step| &step.checkpoint), &path)?;
-        Ok(Agent { services, actor, model, opening, toolbox, path, inherited: 0, note: None })
+        Ok(Agent {
+            services,
+            actor,
+            model,
+            opening,
+            toolbox,
+            path,
+            inherited: 0,
+            note: None,
+            late_note: Box::new(|| None),
+        })
     }
 
     /// Its steps as the tree holds them.
@@ -106,8 +118,15 @@ impl<'r> Agent<'r> {
             self.toolbox.carry_out_calls(&self.actor, &self.opening.tools, &mut step)?;
         }
         self.toolbox.settle(&mut step)?;
-        step.nudge = watchdog::nudge(&self.path[self.inherited..], &step, &self.opening);
+        step.nudge =
+            watchdog::nudge(&self.path[self.inherited..], &step, &self.opening).or_else(|| self.unsaid_late_note());
         Ok(step)
+    }
+
+    fn unsaid_late_note(&self) -> Option<String> {
+        let note = self.services.journal.mask((self.late_note)()?.to_owned());
+        let is_said = self.opening.task.contains(&note) || self.path.iter().any(|it| it.nudge.as_ref() == Some(&note));
+        (!is_said).then_some(note)
     }
 
     fn unsaid_note(&self) -> Option<&str> {

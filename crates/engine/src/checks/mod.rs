@@ -25,10 +25,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use executor::TestExecutor;
-use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, TestPlan, Tests};
+use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, TestPlan, Tests, text};
 use offshoot_sandbox::{Change, Workspace};
 use offshoot_syntax::{ChangeKey, bytes_key};
 pub use offshoot_testrun::COMMAND;
+use offshoot_testrun::{Report, Status};
 use parking_lot::Mutex;
 use scope::Depth;
 use setup::Setup;
@@ -36,6 +37,9 @@ use setup::Setup;
 use crate::candidate::Candidate;
 use crate::error::Result;
 use crate::services::{Journal, Memos, Services, Workers};
+
+const MOST_FAILING: usize = 20;
+const LONGEST_NAME: usize = 200;
 
 /// Runs tests on a run's patches. It calls no model.
 pub struct Checker {
@@ -45,6 +49,7 @@ pub struct Checker {
     workspace: Arc<Workspace>,
     workers: Workers,
     setup: OnceLock<Setup>,
+    failing_on_base: OnceLock<String>,
     /// What the suites said of each patch at the greatest depth that was asked for, and whether there was a plan.
     results: Mutex<HashMap<ChangeKey, (Depth, bool, Checks)>>,
 }
@@ -58,6 +63,7 @@ impl Checker {
             workspace: Arc::clone(&services.workspace),
             workers: services.workers,
             setup: OnceLock::new(),
+            failing_on_base: OnceLock::new(),
             results: Mutex::default(),
         }
     }
@@ -71,8 +77,25 @@ impl Checker {
     pub(crate) fn run_base_early(&self) {
         // Where sandboxes take turns, this would only hold up the first attempt.
         if self.settings.tests != Tests::Off && self.workspace.max_sandboxes().is_none() {
-            self.executor().setup.main.iter().for_each(|suite| drop(scope::whole_base(self.executor(), suite)));
+            let main = self.executor().setup.main.as_ref();
+            main.and_then(|suite| scope::whole_base(self.executor(), suite).ok()?).inspect(|it| self.keep_failing(it));
         }
+    }
+
+    /// A sentence on what fails on the base, or an empty one. `None` until the whole of the main suite has run there.
+    pub(crate) fn failing_on_base(&self) -> Option<&str> {
+        self.failing_on_base.get().map(String::as_str)
+    }
+
+    fn keep_failing(&self, base: &Report) {
+        let names: Vec<_> = base.named(Status::Failed).map(|name| text::headline(name, LONGEST_NAME)).collect();
+        let sentence = match base.exit {
+            None => return,
+            Some(0) if names.is_empty() => String::new(),
+            _ if names.is_empty() => "The test command fails already, before any change.".into(),
+            _ => format!("These tests fail already, before any change: {}", text::some_of(&names, MOST_FAILING)),
+        };
+        self.failing_on_base.get_or_init(|| sentence);
     }
 
     /// How the base's tests do in the sandbox: those of the project or, if it has no suite of its own, of each package.

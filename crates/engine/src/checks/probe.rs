@@ -93,6 +93,7 @@ fn suite(executor: TestExecutor, suite: &Suite) -> Result<()> {
         executor.checker.journal.notice(format!("On the base, {warning}."))?;
     }
     if !is_large && report.exit.is_some() {
+        executor.checker.keep_failing(&report);
         executor.stored_run(&Code::default(), &scope::first_job(suite), || Ok(report))?;
     }
     Ok(())

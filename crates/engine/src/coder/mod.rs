@@ -1,6 +1,7 @@
 //! Makes one attempt at the issue: it takes the attempt's place in the tree, and records its steps and its ending.
 
 mod direct;
+mod layout;
 mod outside;
 mod with_tools;
 
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::agent::{Agent, ending_of};
 use crate::agent::{StopRule, rewind_to_intact};
+use crate::checks::Checker;
 use crate::error::Result;
 use crate::services::Services;
 
@@ -32,8 +34,8 @@ pub struct Assignment<'a> {
     /// Where it branches off, and what it is told there.
     pub start: &'a Start,
     pub model: &'a Model,
-    /// The project's test command, for the prompt.
-    pub test_command: Option<&'a str>,
+    /// Knows the project's test command and how the base does in it, for the prompt.
+    pub checker: &'a Checker,
     /// To be asked before each model call.
     pub stop_rule: StopRule<'a>,
 }
@@ -54,6 +56,8 @@ impl<'a> Assignment<'a> {
     ) -> Result<Finish> {
         let mut agent = Agent::resume(self.services, self.actor.clone(), self.model, opening, &Checkpoint::default())?;
         (agent.inherited, agent.note) = (self.start.from.map_or(0, |from| from.kept), self.start.note.clone());
+        let checker = self.checker;
+        agent.late_note = Box::new(move || checker.failing_on_base().filter(|failing| !failing.is_empty()));
         let ending = work(&mut agent, self.stop_rule).or_else(|error| ending_of(self.services, error))?;
         Ok(Finish { ending, left_out: agent.toolbox.into_left_out() })
     }
@@ -62,7 +66,7 @@ impl<'a> Assignment<'a> {
 /// Works on an attempt from wherever it stands until it ends or pauses, and records that.
 ///
 /// `wait_for_budget` is called before each model call.
-pub fn work(services: &Services, index: usize, test_command: Option<&str>, wait_for_budget: &dyn Fn()) -> Result<()> {
+pub fn work(services: &Services, index: usize, checker: &Checker, wait_for_budget: &dyn Fn()) -> Result<()> {
     let Services { settings, journal, models, .. } = services;
     let (actor, attempt) = (Actor::Attempt(index), journal.tree().attempts[index].clone());
     rewind_to_intact(services, &actor, attempt.inherited())?;
@@ -75,7 +79,7 @@ pub fn work(services: &Services, index: usize, test_command: Option<&str>, wait_
         }
     };
     let model = models.coder(&attempt.start.model)?;
-    let assignment = Assignment { services, actor, start: &attempt.start, model, test_command, stop_rule };
+    let assignment = Assignment { services, actor, start: &attempt.start, model, checker, stop_rule };
     let agent = settings.agents.iter().find(|agent| Some(&agent.name) == attempt.start.agent.as_ref());
     let finish = match agent {
         Some(agent) => outside::OutsideCoder(agent).work(&assignment),
@@ -101,18 +105,21 @@ fn coder_for(settings: &Settings, model: &Model) -> &'static dyn Coder {
 }
 
 /// What the templates of the task are filled in with.
-fn task_values(&Assignment { services, test_command, .. }: &Assignment, agents_md: Option<String>) -> Value {
+fn task_values(&Assignment { services, checker, .. }: &Assignment, agents_md: Option<String>) -> Value {
     let settings = &services.settings;
     json!({
         "root": services.workspace.root().to_string_lossy(),
         "network": settings.sandbox.network,
         "uncommitted": services.workspace.uncommitted().take(MOST_UNCOMMITTED).collect::<Vec<_>>(),
         "more_uncommitted": services.workspace.uncommitted().skip(MOST_UNCOMMITTED).count(),
-        "test_command": test_command,
+        "layout": layout::describe(services.workspace.base_dir()),
+        "test_command": checker.test_command(),
+        "failing": checker.failing_on_base(),
         "accept": settings.accept,
         "check": settings.check,
         "service": settings.service,
         "directory": settings.directory,
+        "working_directory": settings.working_directory,
         "agents_md": agents_md,
         "issue": settings.issue,
     })

@@ -42,7 +42,9 @@ fn agents_md(Services { settings, workspace, .. }: &Services) -> Option<String> 
     let read = |directory: &Path| {
         // A file that cannot be read, such as a link out of the repository, is no reason to refuse the issue.
         let read = |name| workspace.read_base(directory.join(name).to_str()?).ok().flatten();
-        let bytes = ["AGENTS.md", "agents.md", "Agents.md"].into_iter().find_map(read)?;
+        let bytes = ["AGENTS.md", "agents.md", "Agents.md", "CLAUDE.md", "claude.md", "Claude.md", ".claude/CLAUDE.md"]
+            .into_iter()
+            .find_map(read)?;
         Some(text::clip(text::decode(&bytes).replace("\r\n", "\n").trim(), LONGEST_AGENTS_MD).into_owned())
     };
     directories

@@ -103,7 +103,7 @@ impl Wave<'_> {
         let worked = if has_ended {
             Ok(())
         } else {
-            coder::work(self.services, index, self.checker.test_command(), &|| self.wait_for_budget(index))
+            coder::work(self.services, index, self.checker, &|| self.wait_for_budget(index))
         };
         self.progress.lock().running.remove(&index);
         self.attempt_ended.notify_all();

@@ -13,13 +13,14 @@ use super::{ToolReply, Toolbox};
 pub const NAME: &str = tool_calls::BASH;
 const LONGEST_TIMEOUT_SECONDS: f64 = 3600.0;
 
-pub fn spec() -> ToolSpec {
+pub fn spec(timeout_seconds: u64) -> ToolSpec {
     ToolSpec {
         name: NAME.into(),
-        description: "Run a bash command. Each call starts a fresh shell at the repository root, with no terminal or \
+        description: format!(
+            "Run a bash command. Each call starts a fresh shell at the repository root, with no terminal or \
             input: `cd` and `export` do not carry over, but files and background processes do. \
-            Long output is cut in the middle."
-            .into(),
+            It is killed after {timeout_seconds} seconds, unless `timeout` allows longer. Long output is cut in the middle."
+        ),
         parameters: json!({
             "type": "object",
             "properties": {

@@ -9,6 +9,7 @@ use encoding_rs::{Encoding, UTF_8};
 use offshoot_history::{Splice, Step, Undo, UndoChange, text, tool_calls};
 use offshoot_model::ToolSpec;
 use offshoot_sandbox::Output;
+use offshoot_syntax::{FileEdit, judge_edits};
 use serde::Deserialize;
 use serde_json::json;
 use text::{clip, decode};
@@ -20,6 +21,7 @@ use crate::error::Result;
 pub const NAME: &str = tool_calls::EDITOR;
 const LINES_AROUND_AN_EDIT: usize = 4;
 const LONGEST_LINE: usize = 2000;
+const BROKEN: &str = "[the edit was made, and seems to have broken the file's syntax]";
 const IGNORED: &str = "[git ignores this file, so the change will not be in the patch]";
 const OUTSIDE: &str = "[this file is outside the repository, so the change will not be in the patch]";
 
@@ -86,13 +88,15 @@ pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step)
     }
     let content = toolbox.sandbox.read(Path::new(&path))?;
     toolbox.explore(&path, step);
-    let mut file = File { toolbox, step, path: &path };
+    let mut file = File { toolbox, step, path: &path, broke_syntax: false };
     let is_edit = !matches!(command, Command::View | Command::UndoEdit);
     let is_ascii = [&file_text, &old_str, &new_str].into_iter().flatten().all(|text| text.is_ascii());
     let outcome = match (command, content) {
         (Command::View, Err(error)) if error.kind() == ErrorKind::IsADirectory => file.list(),
         (Command::Create, Err(error)) if error.kind() == ErrorKind::NotFound => {
-            file.save(required(file_text, "file_text")?.as_bytes(), None)?;
+            let text = required(file_text, "file_text")?;
+            file.save(text.as_bytes(), None)?;
+            file.check_syntax(None, text.as_bytes());
             Ok(format!("Created {path}."))
         }
         (_, Err(error)) => Err(failure("read", &path, &error)),
@@ -123,17 +127,15 @@ pub(super) fn call(toolbox: &mut Toolbox, arguments: Arguments, step: &mut Step)
         }
         (Command::UndoEdit, Ok(content)) => file.undo(&content),
     };
-    let done = outcome?;
-    Ok(match is_edit.then(|| file.caveat()).flatten() {
-        Some(caveat) => format!("{}\n{caveat}", done.trim_end()),
-        None => done,
-    })
+    let warnings = [file.broke_syntax.then_some(BROKEN), is_edit.then(|| file.caveat()).flatten()];
+    Ok(warnings.into_iter().flatten().fold(outcome?, |done, warning| format!("{}\n{warning}", done.trim_end())))
 }
 
 struct File<'a, 'r> {
     toolbox: &'a mut Toolbox<'r>,
     step: &'a mut Step,
     path: &'a str,
+    broke_syntax: bool,
 }
 
 impl File<'_, '_> {
@@ -143,7 +145,13 @@ impl File<'_, '_> {
         let first = line_at(&edited, inverse.range.start).saturating_sub(LINES_AROUND_AN_EDIT).max(1);
         let last = line_at(&edited, inverse.range.end) + LINES_AROUND_AN_EDIT;
         self.save(&edited, Some(inverse))?;
+        self.check_syntax(Some(content), &edited);
         Ok(format!("Edited {}:\n{}", self.path, numbered(&edited, first, last)))
+    }
+
+    fn check_syntax(&mut self, before: Option<&[u8]>, after: &[u8]) {
+        let edit = FileEdit { path: self.path, before, after: Some(after) };
+        self.broke_syntax = judge_edits(&[edit]).iter().any(|effect| effect.breaks_syntax);
     }
 
     fn save(&mut self, content: &[u8], inverse: Option<Splice>) -> Result<(), Fault> {

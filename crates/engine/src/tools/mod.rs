@@ -3,6 +3,7 @@
 mod bash;
 mod code_graph;
 mod editor;
+mod near_miss;
 mod splice;
 pub(crate) mod task_done;
 mod thinking;
@@ -28,7 +29,7 @@ pub(crate) fn specs(services: &Services, role: Role, finish: ToolSpec) -> Vec<To
     let follows_trae = settings.mcts.paper && (settings.strategy == "sample" || settings.selector == "agents");
     // A model that reasons by itself gains nothing from the tool, and Anthropic may refuse a request for its thoughts.
     let thinking = (follows_trae || !services.models.any_reasons(role)).then(thinking::spec);
-    let own = [bash::spec(), editor::spec(), code_graph::spec()];
+    let own = [bash::spec(settings.command_timeout_seconds), editor::spec(), code_graph::spec()];
     own.into_iter().chain(thinking).chain(services.mcp.specs()).chain([finish]).collect()
 }
 

@@ -3,6 +3,7 @@
 use bstr::{BString, ByteSlice};
 use offshoot_history::Splice;
 
+use super::near_miss;
 use crate::error::Result;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
@@ -60,26 +61,12 @@ fn only_match(file: &[u8], old: &str) -> Result<usize, String> {
     let matches: Vec<_> = std::iter::successors(file.find(old), next).take(MOST_MATCHES_LISTED).collect();
     match matches[..] {
         [only] => Ok(only),
-        [] => Err(match line_with_other_spacing(file, old) {
-            Some(line) => {
-                format!("`old_str` is not in the file. The text from line {line} differs in white space only.")
-            }
-            None => "`old_str` is not in the file. It must match exactly, indentation included.".into(),
-        }),
+        [] => Err(format!("`old_str` is not in the file. {}", near_miss::describe(file, old))),
         _ => {
             let lines: Vec<_> = matches.iter().map(|&at| line_at(file, at).to_string()).collect();
             Err(format!("`old_str` is in several places, at lines {}. Include more lines around it.", lines.join(", ")))
         }
     }
-}
-
-/// Tabs and trailing spaces are hard for a model to see, so it would otherwise try the same text again.
-fn line_with_other_spacing(file: &[u8], old: &str) -> Option<usize> {
-    let visible = |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
-    let wanted = Some(visible(old.as_bytes())).filter(|wanted| !wanted.is_empty())?;
-    let before = visible(file).find(wanted)?;
-    let (offset, _) = file.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace()).nth(before)?;
-    Some(line_at(file, offset))
 }
 
 /// `text` with the line ending that the file uses around `offset`.

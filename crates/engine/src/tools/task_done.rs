@@ -17,12 +17,17 @@ const MOST_FILES: usize = 50;
 pub fn spec() -> ToolSpec {
     ToolSpec {
         name: "task_done".into(),
-        description: "End the task, once the fix is made and verified, or once you have shown that none is called for."
-            .into(),
+        description:
+            "End the task, once the change is made and verified, or once you have shown that none is called for.".into(),
         parameters: json!({
             "type": "object",
             "properties": {
-                "summary": { "type": "string", "description": "The cause and the fix, in a few sentences." },
+                "summary": { "type": "string", "description": "What you changed and why, in a few sentences." },
+                "caveats": {
+                    "type": "array",
+                    "items": { "type": "string" },
+                    "description": "What the user should know before merging: a guess that you made, a part left undone, or what you could not test. Leave out if none.",
+                },
                 "outcome": {
                     "type": "string",
                     "enum": ["changed", "no_change_needed", "cannot_reproduce"],

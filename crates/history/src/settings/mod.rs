@@ -70,6 +70,8 @@ pub struct Settings {
     pub check: Option<String>,
     /// The package that the user ran from, relative to the root. It is empty for the root itself.
     pub directory: String,
+    /// The directory that the user ran from, in the same form.
+    pub working_directory: String,
     /// How commands are isolated.
     pub sandbox: offshoot_sandbox::Options,
     /// For a command whose caller names no limit.
@@ -110,6 +112,7 @@ impl Default for Settings {
             service: None,
             check: None,
             directory: String::new(),
+            working_directory: String::new(),
             sandbox: offshoot_sandbox::Options::default(),
             command_timeout_seconds: 120,
             read_agents_md: true,

@@ -65,6 +65,14 @@ impl Attempt {
         self.steps.last()?.conclusion.as_ref()?.get("summary")?.as_str()
     }
 
+    /// What the model wanted the user to know before taking its patch.
+    pub fn caveats(&self) -> Vec<String> {
+        let given = self.steps.last().and_then(|step| step.conclusion.as_ref()?.get("caveats"));
+        // Models also give one text in place of a list.
+        let items = given.into_iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+        items.filter_map(|it| it.as_str()).map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect()
+    }
+
     /// The check that the model declared when it ended the task.
     pub fn reproduction(&self) -> Option<&Reproduction> {
         // A repair need not declare again what its parent did.

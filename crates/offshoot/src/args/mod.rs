@@ -100,7 +100,7 @@ pub struct SearchArgs {
     /// Work with tools, or rewrite code directly [default: agent, if the model has tools]
     #[arg(long, value_parser = one_of::<CoderKind>(), ignore_case = true)]
     pub coder: Option<CoderKind>,
-    /// Do not show the repository's AGENTS.md to the model
+    /// Do not show the repository's AGENTS.md or CLAUDE.md to the model
     #[arg(long)]
     pub no_agents_md: bool,
 }
@@ -226,7 +226,9 @@ pub fn enter_package(settings: &mut Settings, directory: &Path) {
         let mut files = std::fs::read_dir(settings.repository.join(inside)).into_iter().flatten().flatten();
         files.any(|file| offshoot_testrun::is_manifest(&file.file_name().to_string_lossy()))
     };
-    let package = directory.strip_prefix(&settings.repository).ok().and_then(|it| it.ancestors().find(has_manifest));
+    let inside = directory.strip_prefix(&settings.repository).ok();
+    let package = inside.and_then(|it| it.ancestors().find(has_manifest));
+    settings.working_directory = inside.and_then(Path::to_str).unwrap_or_default().to_owned();
     settings.directory = package.and_then(Path::to_str).unwrap_or_default().to_owned();
     let test = if let Tests::Command(command) = &mut settings.tests { Some(command) } else { None };
     let others = [&mut settings.accept, &mut settings.check, &mut settings.build, &mut settings.service];

@@ -20,6 +20,7 @@ const BRIEF_LIST: usize = 4;
 const LEAST_DIFF_ROWS: usize = 6;
 /// Past this, a patch is seldom all its author's own writing.
 const LARGE_PATCH_BYTES: usize = 1 << 20;
+const LONGEST_CAVEAT: usize = 600;
 
 pub struct Summary<'a> {
     pub outcome: &'a Outcome,
@@ -103,6 +104,10 @@ impl Summary<'_> {
             review::add(fields, found, matches!(self.occasion, Occasion::Closing { .. }));
         } else if outcome.failure.is_none() && offshoot_engine::asks_for_reviews(&self.tree.settings) {
             fields.text(DOUBT, "Review", "none: no model has judged this patch");
+        }
+        if !winner.caveats.is_empty() {
+            let quoted = |said: &String| Line::plain(format!("“{}”", text::clip(said, LONGEST_CAVEAT)));
+            fields.paragraphs(DOUBT, "Caveats", winner.caveats.iter().map(quoted));
         }
         if let Some(ending) = winner.ending.as_ref().filter(|ending| **ending != Ending::Done) {
             fields.text(DOUBT, "Cut short", format!("the attempt did not say that it was done: {ending}"));

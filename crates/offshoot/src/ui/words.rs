@@ -1,5 +1,6 @@
 //! Figures and states as people read them.
 
+pub use offshoot_history::text::some_of;
 use std::time::Duration;
 
 use anstyle::Style;
@@ -64,14 +65,6 @@ pub fn duration(duration: Duration) -> String {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
-    }
-}
-
-/// "a, b and 3 more"
-pub fn some_of(names: &[String], most: usize) -> String {
-    match names.split_at_checked(most) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
     }
 }
 

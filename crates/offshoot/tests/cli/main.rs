@@ -11,6 +11,7 @@ mod batch;
 mod bills;
 mod checkouts;
 mod code;
+mod coder;
 mod config;
 mod contract;
 mod crashes;

@@ -72,10 +72,12 @@ impl Display for References {
 
 impl Display for SearchResults {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        for chunk in &self.chunks {
+        for (rank, chunk) in self.chunks.iter().enumerate() {
             let name = chunk.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
             writeln!(out, "{}:{}-{}{name}", chunk.path, chunk.start_line, chunk.end_line)?;
-            write_code(out, &chunk.text, chunk.start_line, MAX_CHUNK_LINES.min(BODY_LINES / self.chunks.len()))?;
+            // The best hit is most often the one that is wanted, and cutting it costs another lookup.
+            let most = if rank == 0 { usize::MAX } else { MAX_CHUNK_LINES.min(BODY_LINES / self.chunks.len()) };
+            write_code(out, &chunk.text, chunk.start_line, most)?;
             writeln!(out)?;
         }
         if self.chunks.is_empty() { writeln!(out, "Nothing matches those words.") } else { Ok(()) }
