@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use clap::Args;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use offshoot_batch::input::{self, SAVE_AS_TEXT};
@@ -72,12 +73,8 @@ fn refuse_a_mere_name(issue: &str) -> Result<()> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    let formats =
-        [(&b"{\\rtf"[..], "rich text"), (b"%PDF-", "a PDF"), (b"PK\x03\x04", "a Word document or an archive")];
-    if let Some((_, format)) = formats.iter().find(|(magic, _)| bytes.starts_with(magic)) {
-        bail!("it is {format}. {SAVE_AS_TEXT}");
-    }
-    let encoding = Encoding::for_bom(bytes).map_or_else(|| likely_encoding(bytes), |(marked, _)| marked);
+    ensure!(!bytes.starts_with(b"{\\rtf") && !bytes.starts_with(b"%PDF-"), "it is rich text or a PDF. {SAVE_AS_TEXT}");
+    let encoding = Encoding::for_bom(bytes).map_or_else(|| unmarked_encoding(bytes), |(marked, _)| marked);
     let text = input::decode(bytes, encoding)?;
     if encoding == WINDOWS_1252 {
         terminal::warn("the issue is not UTF-8, so it is read as Windows-1252.");
@@ -85,13 +82,17 @@ fn decode(bytes: &[u8]) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// UTF-16 shows in the zero beside each ASCII character, and Western text has its accents one or two at a time.
-fn likely_encoding(bytes: &[u8]) -> &'static Encoding {
+/// The detector never says UTF-16, which shows in the zero beside each ASCII character.
+fn unmarked_encoding(bytes: &[u8]) -> &'static Encoding {
     let zeros = |offset: usize| bytes.iter().skip(offset).step_by(2).filter(|byte| **byte == 0).count();
     let has_zeros = |offset| zeros(offset) * 16 > bytes.len() && zeros(offset) > 4 * zeros(1 - offset);
-    let is_western = !bytes.is_ascii()
-        && bytes.split(u8::is_ascii).all(|run| run.len() <= 2)
-        && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii());
+    // A file that is partly UTF-8 is damaged, and is refused with the line at fault.
+    let is_western = !bytes.is_ascii() && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii()) && {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(bytes, true);
+        // The domain is a hint of the region. With none, "£5" is taken for Polish.
+        detector.guess(Some(b"uk"), Utf8Detection::Deny) == WINDOWS_1252
+    };
     let guesses = [(has_zeros(1), UTF_16LE), (has_zeros(0), UTF_16BE), (is_western, WINDOWS_1252)];
     guesses.into_iter().find(|(fits, _)| *fits).map_or(UTF_8, |(_, encoding)| encoding)
 }

@@ -149,9 +149,21 @@ fn a_file_in_any_common_encoding_gives_the_same_issue() {
 }
 
 #[test]
+fn western_text_is_read_as_windows_1252_wherever_its_accents_stand() {
+    let repo = Repo::buggy();
+    for text in ["the mean of the list is “voilà…”", "mean costs £5 and is naïve", "mean took 5 µs"] {
+        std::fs::write(repo.beside("issue"), encoding_rs::WINDOWS_1252.encode(text).0).unwrap();
+        let (outcome, told) = solve(&offshoot(&repo), &["-f", "../issue"]);
+        outcome.success().says("read as Windows-1252");
+        assert!(told.contains(text), "{told}");
+    }
+}
+
+#[test]
 fn what_is_no_description_is_refused_with_its_cause() {
     let repo = Repo::buggy();
-    let files: [(&[u8], _); 4] = [
+    let files: [(&[u8], _); 5] = [
+        (b"caf\xc3\xa9\nna\xefve", "line 2 is not UTF-8"),
         (b"ok\n\xd1\xf0\xe5\xe4\xed\xe5\xe5", "line 2 is not UTF-8"),
         (b"{\\rtf1\\ansi mean}", "rich text"),
         (b"\xff\xfe\0\0m\0\0\0", "UTF-32"),
