@@ -103,9 +103,9 @@ fn unlock(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes a new file with the content and time of `source`. Only its owner can open it, until the caller sets its mode.
-pub(crate) fn copy_file(source: &File, target: &Path, metadata: &fs::Metadata) -> io::Result<File> {
-    let copy = File::options().write(true).create_new(true).mode(0o600).open(target)?;
+/// Makes a new file with the content and time of `source`. The umask applies to `mode`.
+pub(crate) fn copy_file(source: &File, target: &Path, metadata: &fs::Metadata, mode: u32) -> io::Result<File> {
+    let copy = File::options().write(true).create_new(true).mode(mode).open(target)?;
     copy_content(source, &copy, metadata)?;
     rustix::fs::futimens(&copy, &clock::times(clock::modification_time(metadata)))?;
     Ok(copy)
@@ -114,7 +114,10 @@ pub(crate) fn copy_file(source: &File, target: &Path, metadata: &fs::Metadata) -
 /// Copies a file's content, sharing blocks where the file system can and keeping holes as holes.
 pub(crate) fn copy_content(mut source: &File, mut target: &File, metadata: &fs::Metadata) -> io::Result<()> {
     if metadata.blocks() * 512 >= metadata.len() {
-        return io::copy(&mut source.take(metadata.len()), &mut target).map(drop);
+        // One call nearly always copies all of it, where `io::copy` would first ask about both files again.
+        let copied = rustix::fs::copy_file_range(source, None, target, None, metadata.len() as usize).unwrap_or(0);
+        let rest = metadata.len() - copied as u64;
+        return if rest == 0 { Ok(()) } else { io::copy(&mut source.take(rest), &mut target).map(drop) };
     }
     let mut offset = 0;
     loop {

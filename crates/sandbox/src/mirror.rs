@@ -111,7 +111,7 @@ impl<'a> Mirror<'a> {
         if (self.links)(path) && fs::hard_link(&source, &target).is_ok() {
             return Ok(());
         }
-        let copy = files::copy_file(&File::open(source)?, &target, wanted)?;
+        let copy = files::copy_file(&File::open(source)?, &target, wanted, 0o600)?;
         // Root, working in another user's checkout, must not leave files there that the user cannot write.
         let _ = fchown(&copy, Some(wanted.uid()), Some(wanted.gid()));
         copy.set_permissions(wanted.permissions())

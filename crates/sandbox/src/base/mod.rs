@@ -50,6 +50,7 @@ impl Base {
         let fingerprints = files::load(&directory.join(store::FINGERPRINTS)).unwrap_or_default();
         let uncommitted = files::load(&claim.base.join(store::UNCOMMITTED)).unwrap_or_default();
         let ignores = Ignores::new(&tree, manifest.excludes.clone());
+        return_freed_memory();
         Ok(Base { repository: claim.repository, tree, manifest, ignores, uncommitted, fingerprints })
     }
 
@@ -213,6 +214,16 @@ impl Base {
             notices.push(format!("{treatment}: {}{more} (--expose PATH shows one)", shown.join(", ")));
         }
         notices
+    }
+}
+
+/// Pinning frees megabytes in small pieces, which glibc would keep for the whole run.
+fn return_freed_memory() {
+    // SAFETY: it touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "the standard library has no such call")]
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

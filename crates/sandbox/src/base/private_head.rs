@@ -98,7 +98,7 @@ impl Repository<'_> {
             program::output(&mut self.git(&["update-ref", "-d", "refs/stash"]))?;
         }
         // There is none on a branch with no commit.
-        let listing = self.head().and_then(|commit| self.list(commit, bases));
+        let listing = self.list(bases);
         let head = git::parse_listing(listing.as_deref().unwrap_or_default());
         let index = Index::read(&dot_git, self);
         let compare = |(path, committed): (&String, &Committed)| {
@@ -170,8 +170,9 @@ impl Repository<'_> {
         done
     }
 
-    /// What git says of the files in `commit`, which is `HEAD`. Their sizes are slow to get, so the last answer is kept.
-    fn list(&self, commit: String, bases: &Path) -> Option<Vec<u8>> {
+    /// What git says of the files in `HEAD`. Their sizes are slow to get, so the last answer is kept.
+    pub fn list(&self, bases: &Path) -> Option<Vec<u8>> {
+        let commit = self.head()?;
         let record = bases.join(format!("listing-{}", files::short_hash(self.top.as_bytes())));
         if let Some(listing) = fs::read(&record).ok().as_deref().and_then(|it| it.strip_suffix(commit.as_bytes())) {
             return Some(listing.to_vec());

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::{Kind, Manifest};
 use super::pin::{self, Earlier};
-use super::private_head;
+use super::private_head::{self, Repository};
 use super::scan::Scanner;
 use crate::error::{Context, Result};
 use crate::{Options, SandboxError, clock, disk_space, files};
@@ -115,7 +115,10 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
             let sizes =
                 Sizes { whole: pin::bytes_needed(&manifest, None), added: pin::bytes_needed(&manifest, earlier) };
             check_room(home, sizes.added)?;
-            pin::build(root, &tree(&base), &mut manifest, earlier).inspect_err(|_| drop(files::remove_tree(&base)))?;
+            let list_head =
+                |manifest: &Manifest| drop(Repository { tree: &tree(&base), manifest, top: "" }.list(&bases));
+            pin::build(root, &tree(&base), &mut manifest, earlier, list_head)
+                .inspect_err(|_| drop(files::remove_tree(&base)))?;
             files::save(&base.join(UNCOMMITTED), &private_head::commit(&tree(&base), &manifest, &bases))?;
             distrust_fresh_files(&mut manifest, started);
             files::save(&base.join("sizes"), &sizes)?;
