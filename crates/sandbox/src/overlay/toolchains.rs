@@ -1,6 +1,7 @@
 //! Finds the compilers, interpreters and package caches that a project's commands are likely to need.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
@@ -35,12 +36,15 @@ pub(super) struct Finder {
     /// The links that lead to what was found. They must exist in the sandbox too.
     links: BTreeMap<PathBuf, PathBuf>,
     visited: BTreeSet<PathBuf>,
+    /// Paths that are known to be no links. Thousands of programs share a few directories.
+    plain: HashSet<OsString>,
 }
 
 impl Finder {
     pub fn new(repository: &Path, home: &Path) -> Self {
-        let (found, links, visited) = Default::default();
-        let mut finder = Self { repository: repository.to_owned(), home: home.to_owned(), found, links, visited };
+        let (found, links, visited, plain) = Default::default();
+        let mut finder =
+            Self { repository: repository.to_owned(), home: home.to_owned(), found, links, visited, plain };
         finder.home = finder.resolve(home).unwrap_or_else(|| home.to_owned());
         finder
     }
@@ -65,11 +69,14 @@ impl Finder {
                     continue;
                 }
                 let next = real.join(part);
-                if let Ok(destination) = fs::read_link(&next) {
+                if !self.plain.contains(next.as_os_str())
+                    && let Ok(destination) = fs::read_link(&next)
+                {
                     path = real.join(&destination).components().chain(parts).collect();
                     self.links.insert(next, destination);
                     continue 'restart;
                 }
+                self.plain.insert(next.clone().into());
                 real = next;
             }
             return Some(real);
