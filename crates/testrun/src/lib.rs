@@ -16,6 +16,6 @@ mod suite;
 
 pub use project::{Build, MAKEFILES, Project, is_manifest};
 pub use report::{COMMAND, Report, Results, Status, TestResult};
-pub use runner::{Call, Finished, Invocation, Runner};
+pub use runner::{Call, Finished, Invocation, Profile, Runner};
 pub use service::start_service;
 pub use suite::{Limits, Subset, Suite};

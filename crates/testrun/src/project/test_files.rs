@@ -1,23 +1,14 @@
 //! Tells tests from product code. A name is only a hint: `shop/ab_test.py` and `spec/parser.py` may be the product.
 
-use std::sync::LazyLock;
-
 use offshoot_syntax::paths::{
     directory, file_name, is_surely_under_tests, is_test_configuration, is_test_file, stem_and_extension,
 };
-use offshoot_syntax::words::{has_word, pattern};
+use offshoot_syntax::words::has_word;
 use offshoot_syntax::{Family, is_test_path};
-use regex::Regex;
+use regex::regex;
 
 use super::Project;
 
-static DEFINES_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?mx) ^\s* (?: (?:async\ )?(?:def|(?:public\ )?function)\ test | (?:RSpec\.)?(?:describe|context|it|test|suite)(?:\.\w+)*[\ (]\s*["'`A-Z\[] )
-           | ^assert\b | TestCase\b | ^\s*(?:import|from)\ (?:pytest|unittest|doctest)\b | ["'](?:node:)?(?:assert|test)(?:/strict)?["']\)?;?\s*$"#,
-    )
-});
-static ASSERTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bassert|\bexpect\("));
 /// Words in the names of files that may hold what tests expect, wherever they are.
 const SUPPORT_WORDS: &[&str] = &[
     "assertions",
@@ -31,9 +22,6 @@ const SUPPORT_WORDS: &[&str] = &[
     "snapshot",
     "snapshots",
 ];
-static IMPORT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?m)^.*\b(?:import|from|require|require_relative|require_once|include|use)\b.*$"));
-
 impl Project {
     /// Whether a file is a test, or something that only tests use. `new_text` is read if the project has no such file.
     pub fn is_test(&self, path: &str, new_text: &[u8]) -> bool {
@@ -59,9 +47,10 @@ impl Project {
     /// It is data, or a script with assertions, that tests name and the product does not.
     fn holds_expectations(&self, path: &str) -> bool {
         let is_code = |path: &str| Family::of(path).is_some_and(Family::is_code);
+        let asserts = regex!(r"\bassert|\bexpect\(");
         let name = match Family::of(path).filter(|family| family.is_code()) {
             None => file_name(path),
-            Some(family) if !family.is_compiled() && ASSERTS.is_match(&self.text(path)) => stem_and_extension(path).0,
+            Some(family) if !family.is_compiled() && asserts.is_match(&self.text(path)) => stem_and_extension(path).0,
             Some(_) => return false,
         };
         let users = self.paths().filter(|other| *other != path && is_code(other) && self.text(other).contains(name));
@@ -75,13 +64,17 @@ impl Project {
         let above = std::iter::successors(Some(directory(path)), |it| (!it.is_empty()).then(|| directory(it)));
         let extension = stem_and_extension(path).1;
         let top = above.filter(|top| is_test_path(&format!("{top}/_.{extension}"))).last();
+        let defines_tests = regex!(
+            r#"(?mx) ^\s* (?: (?:async\ )?(?:def|(?:public\ )?function)\ test | (?:RSpec\.)?(?:describe|context|it|test|suite)(?:\.\w+)*[\ (]\s*["'`A-Z\[] )
+               | ^assert\b | TestCase\b | ^\s*(?:import|from)\ (?:pytest|unittest|doctest)\b | ["'](?:node:)?(?:assert|test)(?:/strict)?["']\)?;?\s*$"#
+        );
         let holds_tests = |top: &str| {
             let mut inside = self.paths().filter(|other| other.strip_prefix(top).is_some_and(|it| it.starts_with('/')));
-            inside.any(|other| is_test_file(other) || is_code(other) && DEFINES_TESTS.is_match(&self.text(other)))
+            inside.any(|other| is_test_file(other) || is_code(other) && defines_tests.is_match(&self.text(other)))
         };
         match Family::of(path) {
             Some(Family::Python | Family::JavaScript | Family::Ruby | Family::Php) => {
-                DEFINES_TESTS.is_match(text) || top.is_some_and(holds_tests)
+                defines_tests.is_match(text) || top.is_some_and(holds_tests)
             }
             _ => is_test_path(path),
         }
@@ -91,6 +84,7 @@ impl Project {
         let (stem, family) = (stem_and_extension(path).0, Family::of(path));
         // A name such as `parser` says too little, so its directory must be named with it.
         let parent = directory(path).rsplit('/').next().filter(|_| !is_test_file(path)).unwrap_or_default();
+        let import = regex!(r"(?m)^.*\b(?:import|from|require|require_relative|require_once|include|use)\b.*$");
         let names_it = |line: &str| line.contains(stem) && stem.split(['.', '-']).all(|word| has_word(line, word));
         let mut sources =
             self.paths().filter(|other| *other != path && Family::of(other) == family && !is_test_path(other));
@@ -99,7 +93,7 @@ impl Project {
             && sources.any(|other| {
                 let text = self.text(other);
                 text.contains(stem)
-                    && IMPORT.find_iter(&text).any(|it| names_it(it.as_str()) && it.as_str().contains(parent))
+                    && import.find_iter(&text).any(|it| names_it(it.as_str()) && it.as_str().contains(parent))
             })
     }
 }

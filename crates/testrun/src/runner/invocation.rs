@@ -8,6 +8,7 @@ use offshoot_syntax::shell::{is_assignment, quote};
 
 use crate::project::Project;
 use crate::runner::Call;
+use crate::runner::Profile;
 
 /// One run of a runner, and the command line that makes it.
 pub struct Invocation<'a> {
@@ -34,11 +35,12 @@ impl Invocation<'_> {
         if let Some(targets) = (!self.files.is_empty()).then(|| self.call.runner.targets(self)).flatten() {
             edits.extend(self.call.targets.iter().map(|&at| (words[at].span.clone(), String::new())));
             // Cargo hands whatever follows `--` to the tests; the others want options before targets.
-            let last = if self.call.runner.family() == Family::Rust { self.call.arguments } else { words.len() };
+            let last =
+                if self.call.runner.profile().family == Family::Rust { self.call.arguments } else { words.len() };
             edits.push((after(last - 1), spaced(targets)));
         }
         edits.extend(self.conflicting_words().map(|at| (words[at].span.clone(), String::new())));
-        if self.call.runner.family() == Family::Python {
+        if self.call.runner.profile().family == Family::Python {
             // After the command's own assignments, and a launcher's `--`, since either may replace PYTHONPATH.
             let launched = words[..self.call.arguments].iter().position(|word| word.text == "--");
             let program = words[launched.unwrap_or(0)..]
@@ -81,7 +83,7 @@ impl Invocation<'_> {
     }
 
     fn conflicting_words(&self) -> impl Iterator<Item = usize> {
-        let (flags, with_values) = self.call.runner.conflicting_options();
+        let Profile { conflicting_flags: flags, conflicting_options: with_values, .. } = self.call.runner.profile();
         let is_in = |options: &str, name: &str| options.split_whitespace().any(|option| option == name);
         let words = &self.call.words;
         (self.call.arguments..words.len()).filter(move |&at| {

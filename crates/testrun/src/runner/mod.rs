@@ -7,6 +7,7 @@ use std::path::Path;
 
 pub use invocation::Invocation;
 use offshoot_sandbox::{Sandbox, SandboxError};
+use offshoot_syntax::paths::file_name;
 use offshoot_syntax::shell::quote;
 use offshoot_syntax::{Family, shell};
 pub use recognise::Call;
@@ -15,38 +16,73 @@ use crate::formats::{junit, lines};
 use crate::project::Project;
 use crate::report::Results;
 
+/// What is true of a test runner in every project.
+#[derive(Clone, Copy)]
+pub struct Profile {
+    /// What its users call it.
+    pub name: &'static str,
+    /// The languages whose tests it runs.
+    pub family: Family,
+    /// The file names of the programs that start it.
+    pub programs: &'static [&'static str],
+    /// The argument that those need to run tests, as in `cargo test`.
+    pub subcommand: Option<&'static str>,
+    /// Of the runners of one family that a project seems to use, the one with the highest is taken.
+    pub precedence: u8,
+    /// The options whose value is the next word, which is therefore not a test to run.
+    pub options_with_values: &'static str,
+    /// The user's options without a value that are dropped, since they would hide results.
+    pub conflicting_flags: &'static str,
+    /// The same for options with a value.
+    pub conflicting_options: &'static str,
+    /// Whether a file of its family holds tests that it can be pointed at, as opposed to their helpers and data.
+    pub is_test_file: fn(&str) -> bool,
+    /// Whether it compiles the tests, and can stop there when [`Invocation::build_only`] is set.
+    pub compiles: bool,
+    /// Whether the results are read from what it prints, so that none of that may be cut.
+    pub prints_results: bool,
+    /// Files to write to [`Invocation::scratch`] before a run, each a name and its text.
+    pub hooks: &'static [(&'static str, &'static str)],
+}
+
+impl Profile {
+    /// What holds for a runner that says nothing else.
+    pub fn new(name: &'static str, family: Family) -> Profile {
+        Profile {
+            name,
+            family,
+            programs: &[],
+            subcommand: None,
+            precedence: 1,
+            options_with_values: "",
+            conflicting_flags: "",
+            conflicting_options: "",
+            is_test_file: offshoot_syntax::is_test_path,
+            compiles: false,
+            prints_results: false,
+            hooks: &[],
+        }
+    }
+}
+
 /// A test runner whose arguments and reports are understood.
 pub trait Runner: Sync {
-    /// What its users call it.
-    fn name(&self) -> &'static str;
-
-    /// The languages whose tests it runs.
-    fn family(&self) -> Family;
+    /// Its name, its options and its other fixed facts.
+    fn profile(&self) -> Profile;
 
     /// The command that runs the project's tests, if the project uses this runner.
     fn detect(&self, project: &Project) -> Option<String>;
 
-    /// Of the runners of one family that a project seems to use, the one with the highest is taken.
-    fn precedence(&self) -> u8 {
-        1
-    }
-
     /// If a command starts this runner, how many of its `arguments` that takes: 0 for `pytest`, 1 for `cargo test`.
-    fn recognise(&self, program: &str, arguments: &[&str], project: &Project) -> Option<usize>;
-
-    /// The options whose value is the next word, which is therefore not a test to run.
-    fn options_with_values(&self) -> &'static str {
-        ""
+    fn recognise(&self, program: &str, arguments: &[&str], _project: &Project) -> Option<usize> {
+        let Profile { programs, subcommand, .. } = self.profile();
+        subcommand.map_or(Some(0), |word| through(arguments, word)).filter(|_| programs.contains(&file_name(program)))
     }
 
     /// Whether an argument says which tests to run.
     fn is_target(&self, word: &str, previous: &str) -> bool {
-        !word.starts_with('-') && !self.options_with_values().split_whitespace().any(|option| option == previous)
-    }
-
-    /// Whether a file of its family holds tests that it can be pointed at, as opposed to their helpers and data.
-    fn is_test_file(&self, path: &str) -> bool {
-        offshoot_syntax::is_test_path(path)
+        !word.starts_with('-')
+            && !self.profile().options_with_values.split_whitespace().any(|option| option == previous)
     }
 
     /// The options that make it report every test and carry on after a failure, with spaces between them.
@@ -54,29 +90,9 @@ pub trait Runner: Sync {
         String::new()
     }
 
-    /// The user's options that are dropped, since they would hide results: those without a value, and those with one.
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("", "")
-    }
-
     /// The arguments that select [`Invocation::files`]. `None` leaves the command as it is.
     fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
         Some(invocation.each_file(|path| invocation.absolute(path)))
-    }
-
-    /// Whether it compiles the tests, and can stop there when [`Invocation::build_only`] is set.
-    fn compiles(&self) -> bool {
-        false
-    }
-
-    /// Files to write to [`Invocation::scratch`] before a run, each a name and its text.
-    fn hooks(&self) -> &'static [(&'static str, &'static str)] {
-        &[]
-    }
-
-    /// Whether the results are read from what it prints, so that none of that may be cut.
-    fn prints_results(&self) -> bool {
-        false
     }
 
     /// Adds each test's result. It must take any text: what it cannot read has no result.
@@ -91,7 +107,7 @@ inventory::collect!(&'static dyn Runner);
 /// Every runner, the highest precedence first.
 pub fn all() -> Vec<&'static dyn Runner> {
     let mut runners: Vec<_> = inventory::iter::<&dyn Runner>().copied().collect();
-    runners.sort_by_key(|runner| (std::cmp::Reverse(runner.precedence()), runner.name()));
+    runners.sort_by_key(|runner| (std::cmp::Reverse(runner.profile().precedence), runner.profile().name));
     runners
 }
 

@@ -33,7 +33,8 @@ impl Call {
     /// Whether the runner can be pointed at this file.
     pub(crate) fn can_run(&self, path: &str) -> bool {
         let inside = self.top.is_empty() || path.strip_prefix(&self.top).is_some_and(|rest| rest.starts_with('/'));
-        inside && Family::of(path) == Some(self.runner.family()) && self.runner.is_test_file(path)
+        let profile = self.runner.profile();
+        inside && Family::of(path) == Some(profile.family) && (profile.is_test_file)(path)
     }
 
     /// Whether the command names less than the whole project.

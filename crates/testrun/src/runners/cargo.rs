@@ -4,37 +4,36 @@
 //! that closes each binary's output whenever the binary gets that far.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
 
 use offshoot_sandbox::SandboxError;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::{file_name, join};
-use offshoot_syntax::words::pattern;
-use regex::Regex;
+use offshoot_syntax::paths::join;
+use regex::regex;
 
 use crate::project::Project;
 use crate::report::{Results, Status, UNFINISHED};
-use crate::runner::{Finished, Invocation, Runner, through};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 pub(super) struct Cargo;
 
 inventory::submit!(&Cargo as &dyn Runner);
 
 impl Runner for Cargo {
-    fn name(&self) -> &'static str {
-        "cargo"
-    }
-
-    fn family(&self) -> Family {
-        Family::Rust
+    fn profile(&self) -> Profile {
+        Profile {
+            programs: &["cargo"],
+            subcommand: Some("test"),
+            conflicting_flags: "-q --quiet",
+            conflicting_options: "--color --format",
+            is_test_file: |path| path.ends_with(".rs"),
+            compiles: true,
+            prints_results: true,
+            ..Profile::new("cargo", Family::Rust)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
         project.has("Cargo.toml").then(|| "cargo test --workspace".into())
-    }
-
-    fn recognise(&self, program: &str, arguments: &[&str], _: &Project) -> Option<usize> {
-        through(arguments, "test").filter(|_| file_name(program) == "cargo")
     }
 
     fn is_target(&self, word: &str, previous: &str) -> bool {
@@ -42,17 +41,9 @@ impl Runner for Cargo {
         ["--workspace", "--all"].contains(&word) || takes_a_package(word) || takes_a_package(previous)
     }
 
-    fn is_test_file(&self, path: &str) -> bool {
-        path.ends_with(".rs")
-    }
-
     fn options(&self, invocation: &Invocation) -> String {
         let mode = if invocation.build_only { "--no-run" } else { "--no-fail-fast" };
         format!("{mode} --color=never {}", invocation.if_offline("--offline"))
-    }
-
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("-q --quiet", "--color --format")
     }
 
     fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
@@ -67,26 +58,11 @@ impl Runner for Cargo {
         Some(packages.into_iter().flat_map(|name| ["-p".into(), name]).collect())
     }
 
-    fn compiles(&self) -> bool {
-        true
-    }
-
-    fn prints_results(&self) -> bool {
-        true
-    }
-
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {
         read(&run.output, results);
         Ok(())
     }
 }
-
-static BINARY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^ {3,}(?:Running (?:unittests )?(.+) \((?:.*/)?([^/]+)-[0-9a-f]{16}\)|Doc-tests (\S+))$")
-});
-static TEST: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"test (\S+|\S.*? - .*?\(line \d+\))(?: - [a-z ]+)? \.\.\. (.*)$"));
-static LINE_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r" ?\(line (\d+)\)$"));
 
 #[derive(Default)]
 struct Binary<'a> {
@@ -102,9 +78,10 @@ struct Binary<'a> {
 }
 
 pub(super) fn read(text: &str, results: &mut Results) {
+    let header = regex!(r"^ {3,}(?:Running (?:unittests )?(.+) \((?:.*/)?([^/]+)-[0-9a-f]{16}\)|Doc-tests (\S+))$");
     let mut binary = Binary::default();
     for line in text.lines() {
-        match BINARY.captures(line).filter(|_| !binary.in_summary) {
+        match header.captures(line).filter(|_| !binary.in_summary) {
             Some(header) => {
                 let name = match (header.get(1), header.get(2)) {
                     (Some(source), Some(target)) => format!("{} ({})", target.as_str(), source.as_str()),
@@ -120,6 +97,7 @@ pub(super) fn read(text: &str, results: &mut Results) {
 
 impl<'a> Binary<'a> {
     fn take(&mut self, line: &'a str) {
+        let test = regex!(r"test (\S+|\S.*? - .*?\(line \d+\))(?: - [a-z ]+)? \.\.\. (.*)$");
         if line.starts_with("test result: ") {
             (self.finished, self.in_summary, self.replaying) = (true, false, None);
         } else if line == "failures:" || line == "successes:" {
@@ -130,7 +108,7 @@ impl<'a> Binary<'a> {
             self.messages.entry(name).or_default().extend([line, "\n"]);
         } else if self.in_summary {
             self.failures.extend(line.strip_prefix("    ").filter(|_| self.in_failure_list));
-        } else if let Some((_, [name, result])) = TEST.captures(line).map(|found| found.extract()) {
+        } else if let Some((_, [name, result])) = test.captures(line).map(|found| found.extract()) {
             // Doc tests run in two batches, each with its own summary.
             self.finished = false;
             self.tests.push((name, result));
@@ -140,8 +118,9 @@ impl<'a> Binary<'a> {
     }
 
     fn close(mut self, results: &mut Results) {
+        let line_number = regex!(r" ?\(line (\d+)\)$");
         // A doc test's name holds its line, which any edit above it moves; its rank among its namesakes stays.
-        let line_of = |name: &str| LINE_NUMBER.captures(name).and_then(|found| found[1].parse::<u64>().ok());
+        let line_of = |name: &str| line_number.captures(name).and_then(|found| found[1].parse::<u64>().ok());
         self.tests.sort_by_cached_key(|(name, _)| line_of(name));
         for (name, result) in self.tests {
             let message = self.messages.get(name).map_or("", String::as_str);
@@ -151,7 +130,7 @@ impl<'a> Binary<'a> {
                 _ if self.finished || result == "ok" => (Status::Passed, ""),
                 _ => (Status::Failed, UNFINISHED),
             };
-            results.add(&format!("{}::{}", self.name, LINE_NUMBER.replace(name, "")), outcome, None, message);
+            results.add(&format!("{}::{}", self.name, line_number.replace(name, "")), outcome, None, message);
         }
     }
 }

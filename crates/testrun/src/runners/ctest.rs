@@ -2,48 +2,36 @@
 
 use offshoot_sandbox::SandboxError;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::file_name;
 
 use crate::formats::junit;
 use crate::project::Project;
 use crate::report::Results;
-use crate::runner::{Finished, Invocation, Runner};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Ctest;
 
 inventory::submit!(&Ctest as &dyn Runner);
 
 impl Runner for Ctest {
-    fn name(&self) -> &'static str {
-        "CTest"
-    }
-
-    fn family(&self) -> Family {
-        Family::C
+    fn profile(&self) -> Profile {
+        Profile {
+            programs: &["ctest"],
+            conflicting_flags: "--stop-on-failure",
+            is_test_file: |_| false,
+            ..Profile::new("CTest", Family::C)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
         Some(format!("ctest --test-dir {}", project.cmake_build_directory()?))
     }
 
-    fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
-        (file_name(program) == "ctest").then_some(0)
-    }
-
     fn is_target(&self, _word: &str, _: &str) -> bool {
-        false
-    }
-
-    fn is_test_file(&self, _path: &str) -> bool {
         false
     }
 
     fn options(&self, invocation: &Invocation) -> String {
         format!("--output-on-failure --output-junit {}/ctest.xml", invocation.scratch)
-    }
-
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("--stop-on-failure", "")
     }
 
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {

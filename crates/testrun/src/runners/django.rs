@@ -1,11 +1,10 @@
 //! A Django project's `manage.py test`, and Django's own `tests/runtests.py`.
 
-use offshoot_syntax::Family;
 use offshoot_syntax::paths::{directory, file_name};
 use offshoot_syntax::shell::quote;
 
 use crate::project::Project;
-use crate::runner::{Invocation, Runner, through};
+use crate::runner::{Invocation, Profile, Runner, through};
 use crate::runners::python;
 
 struct Django;
@@ -13,12 +12,13 @@ struct Django;
 inventory::submit!(&Django as &dyn Runner);
 
 impl Runner for Django {
-    fn name(&self) -> &'static str {
-        "django"
-    }
-
-    fn family(&self) -> Family {
-        Family::Python
+    fn profile(&self) -> Profile {
+        Profile {
+            precedence: 2,
+            options_with_values: "-k -p -t -v --pattern --top-level-directory --verbosity --settings --pythonpath \
+                --parallel --tag --exclude-tag --testrunner --shuffle --durations --start-at --start-after",
+            ..python::profile("django")
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
@@ -35,21 +35,12 @@ impl Runner for Django {
         Some(format!("{enter}{up}{python} manage.py test"))
     }
 
-    fn precedence(&self) -> u8 {
-        2
-    }
-
     fn recognise(&self, program: &str, arguments: &[&str], project: &Project) -> Option<usize> {
         match file_name(program) {
             "manage.py" | "django-admin" | "django" => through(arguments, "test"),
             "runtests.py" if project.has("django/__init__.py") => Some(0),
             _ => None,
         }
-    }
-
-    fn options_with_values(&self) -> &'static str {
-        "-k -p -t -v --pattern --top-level-directory --verbosity --settings --pythonpath --parallel --tag \
-         --exclude-tag --testrunner --shuffle --durations --start-at --start-after"
     }
 
     fn options(&self, _: &Invocation) -> String {
@@ -61,13 +52,5 @@ impl Runner for Django {
             let inside = path.strip_prefix(&invocation.call.top).unwrap_or(path).trim_start_matches('/');
             inside.trim_end_matches(".py").replace('/', ".")
         }))
-    }
-
-    fn is_test_file(&self, path: &str) -> bool {
-        python::is_test_file(path)
-    }
-
-    fn hooks(&self) -> &'static [(&'static str, &'static str)] {
-        crate::hooks::PYTHON
     }
 }

@@ -4,61 +4,42 @@ use std::collections::BTreeMap;
 
 use offshoot_sandbox::SandboxError;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::{directory, file_name};
+use offshoot_syntax::paths::directory;
 use serde::Deserialize;
 
 use crate::project::Project;
 use crate::report::{Results, Status, UNFINISHED};
-use crate::runner::{Finished, Invocation, Runner, through};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Go;
 
 inventory::submit!(&Go as &dyn Runner);
 
 impl Runner for Go {
-    fn name(&self) -> &'static str {
-        "go"
-    }
-
-    fn family(&self) -> Family {
-        Family::Go
+    fn profile(&self) -> Profile {
+        Profile {
+            programs: &["go"],
+            subcommand: Some("test"),
+            options_with_values: "-run -skip -tags -timeout -count -p -parallel -cpu -bench -coverprofile -covermode \
+                -coverpkg -ldflags -gcflags -mod -vet -shuffle -C -exec",
+            conflicting_flags: "-failfast",
+            is_test_file: offshoot_syntax::paths::is_test_file,
+            compiles: true,
+            prints_results: true,
+            ..Profile::new("go", Family::Go)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
         project.has("go.mod").then(|| "go test ./...".into())
     }
 
-    fn recognise(&self, program: &str, arguments: &[&str], _: &Project) -> Option<usize> {
-        through(arguments, "test").filter(|_| file_name(program) == "go")
-    }
-
-    fn options_with_values(&self) -> &'static str {
-        "-run -skip -tags -timeout -count -p -parallel -cpu -bench -coverprofile -covermode -coverpkg -ldflags \
-         -gcflags -mod -vet -shuffle -C -exec"
-    }
-
-    fn is_test_file(&self, path: &str) -> bool {
-        offshoot_syntax::paths::is_test_file(path)
-    }
-
     fn options(&self, invocation: &Invocation) -> String {
         if invocation.build_only { "-json -run=^$" } else { "-json -count=1" }.into()
     }
 
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("-failfast", "")
-    }
-
     fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
         Some(invocation.each_file(|path| invocation.absolute(directory(path))))
-    }
-
-    fn compiles(&self) -> bool {
-        true
-    }
-
-    fn prints_results(&self) -> bool {
-        true
     }
 
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {

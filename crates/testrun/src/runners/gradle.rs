@@ -2,33 +2,29 @@
 
 use offshoot_sandbox::SandboxError;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::{file_name, stem_and_extension};
+use offshoot_syntax::paths::stem_and_extension;
 
 use crate::project::Project;
 use crate::report::Results;
-use crate::runner::{Finished, Invocation, Runner};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Gradle;
 
 inventory::submit!(&Gradle as &dyn Runner);
 
 impl Runner for Gradle {
-    fn name(&self) -> &'static str {
-        "gradle"
-    }
-
-    fn family(&self) -> Family {
-        Family::Jvm
+    fn profile(&self) -> Profile {
+        Profile {
+            programs: &["gradle", "gradlew"],
+            hooks: &[("filter.gradle", include_str!("../hooks/filter.gradle"))],
+            ..Profile::new("gradle", Family::Jvm)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
         let files = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
         let command = if project.has("gradlew") { "./gradlew test" } else { "gradle test" };
         files.iter().any(|file| project.has(file)).then(|| command.into())
-    }
-
-    fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
-        ["gradle", "gradlew"].contains(&file_name(program)).then_some(0)
     }
 
     fn is_target(&self, word: &str, previous: &str) -> bool {
@@ -48,10 +44,6 @@ impl Runner for Gradle {
             format!("{}/filter.gradle", invocation.scratch),
             format!("-Poffshoot.tests={classes}"),
         ])
-    }
-
-    fn hooks(&self) -> &'static [(&'static str, &'static str)] {
-        &[("filter.gradle", include_str!("../hooks/filter.gradle"))]
     }
 
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {

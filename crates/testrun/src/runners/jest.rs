@@ -7,19 +7,22 @@ use serde::Deserialize;
 
 use crate::project::Project;
 use crate::report::{Results, Status};
-use crate::runner::{Finished, Invocation, Runner, through};
+use crate::runner::{Finished, Invocation, Profile, Runner, through};
 
 struct Jest;
 
 inventory::submit!(&Jest as &dyn Runner);
 
 impl Runner for Jest {
-    fn name(&self) -> &'static str {
-        "jest"
-    }
-
-    fn family(&self) -> Family {
-        Family::JavaScript
+    fn profile(&self) -> Profile {
+        Profile {
+            options_with_values: "-c -t -w --config --testNamePattern --maxWorkers --env --rootDir --roots \
+                --testTimeout --reporters --outputFile --testMatch --testEnvironment --testPathIgnorePatterns \
+                --selectProjects --projects",
+            conflicting_flags: "--bail -b --watch --watchAll",
+            conflicting_options: "--outputFile",
+            ..Profile::new("jest", Family::JavaScript)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
@@ -36,17 +39,8 @@ impl Runner for Jest {
         }
     }
 
-    fn options_with_values(&self) -> &'static str {
-        "-c -t -w --config --testNamePattern --maxWorkers --env --rootDir --roots --testTimeout --reporters \
-         --outputFile --testMatch --testEnvironment --testPathIgnorePatterns --selectProjects --projects"
-    }
-
     fn options(&self, invocation: &Invocation) -> String {
         format!("--ci --bail=0 --watchAll=false --json --outputFile={}/jest.json", invocation.scratch)
-    }
-
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("--bail -b --watch --watchAll", "--outputFile")
     }
 
     fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {

@@ -2,35 +2,23 @@
 
 use offshoot_sandbox::SandboxError;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::{file_name, stem_and_extension};
+use offshoot_syntax::paths::stem_and_extension;
 
 use crate::project::Project;
 use crate::report::Results;
-use crate::runner::{Finished, Invocation, Runner};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Maven;
 
 inventory::submit!(&Maven as &dyn Runner);
 
 impl Runner for Maven {
-    fn name(&self) -> &'static str {
-        "maven"
-    }
-
-    fn family(&self) -> Family {
-        Family::Jvm
+    fn profile(&self) -> Profile {
+        Profile { programs: &["mvn", "mvnw"], precedence: 2, ..Profile::new("maven", Family::Jvm) }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
         project.has("pom.xml").then(|| if project.has("mvnw") { "./mvnw test" } else { "mvn test" }.into())
-    }
-
-    fn precedence(&self) -> u8 {
-        2
-    }
-
-    fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
-        ["mvn", "mvnw"].contains(&file_name(program)).then_some(0)
     }
 
     fn is_target(&self, word: &str, _: &str) -> bool {

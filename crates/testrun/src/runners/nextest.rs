@@ -1,37 +1,32 @@
 //! `cargo nextest run`, read from the status lines that it prints.
 
-use std::sync::LazyLock;
-
 use offshoot_sandbox::SandboxError;
-use offshoot_syntax::Family;
 use offshoot_syntax::paths::file_name;
-use offshoot_syntax::words::pattern;
-use regex::Regex;
+use regex::regex;
 
 use super::cargo::Cargo;
 use crate::project::Project;
 use crate::report::{Results, Status};
-use crate::runner::{Finished, Invocation, Runner, through};
+use crate::runner::{Finished, Invocation, Profile, Runner, through};
 
 struct Nextest;
 
 inventory::submit!(&Nextest as &dyn Runner);
 
 impl Runner for Nextest {
-    fn name(&self) -> &'static str {
-        "nextest"
-    }
-
-    fn family(&self) -> Family {
-        Family::Rust
+    fn profile(&self) -> Profile {
+        Profile {
+            name: "nextest",
+            precedence: 2,
+            conflicting_flags: "--fail-fast --ff --nff",
+            conflicting_options: "--color --max-fail --status-level --final-status-level --failure-output \
+                --success-output",
+            ..Cargo.profile()
+        }
     }
 
     fn detect(&self, _: &Project) -> Option<String> {
         None
-    }
-
-    fn precedence(&self) -> u8 {
-        2
     }
 
     fn recognise(&self, program: &str, arguments: &[&str], _: &Project) -> Option<usize> {
@@ -41,10 +36,6 @@ impl Runner for Nextest {
 
     fn is_target(&self, word: &str, previous: &str) -> bool {
         Cargo.is_target(word, previous)
-    }
-
-    fn is_test_file(&self, path: &str) -> bool {
-        Cargo.is_test_file(path)
     }
 
     fn options(&self, invocation: &Invocation) -> String {
@@ -57,27 +48,15 @@ impl Runner for Nextest {
         format!("{mode} --color=never {}", invocation.if_offline("--offline"))
     }
 
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        (
-            "--fail-fast --ff --nff",
-            "--color --max-fail --status-level --final-status-level --failure-output --success-output",
-        )
-    }
-
     fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {
         Cargo.targets(invocation)
     }
 
-    fn compiles(&self) -> bool {
-        true
-    }
-
-    fn prints_results(&self) -> bool {
-        true
-    }
-
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {
-        let lines: Vec<_> = RESULT.captures_iter(&run.output).collect();
+        let result = regex!(
+            r"(?m)^ *(?:TRY \d+ )?(PASS|LEAK|SKIP|FAIL|LEAK-FAIL|FAIL \+ LEAK|XFAIL|TIMEOUT|TMT|ABORT|SIG\w+|SEGV|ABRT) \[[ \d.s]+\] (?:\([^)]*\) )?(\S+) (\S+)$"
+        );
+        let lines: Vec<_> = result.captures_iter(&run.output).collect();
         for (at, line) in lines.iter().enumerate() {
             let status = match &line[1] {
                 "PASS" | "LEAK" => Status::Passed,
@@ -97,9 +76,3 @@ impl Runner for Nextest {
         Ok(())
     }
 }
-
-static RESULT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?m)^ *(?:TRY \d+ )?(PASS|LEAK|SKIP|FAIL|LEAK-FAIL|FAIL \+ LEAK|XFAIL|TIMEOUT|TMT|ABORT|SIG\w+|SEGV|ABRT) \[[ \d.s]+\] (?:\([^)]*\) )?(\S+) (\S+)$",
-    )
-});

@@ -2,24 +2,28 @@
 
 use offshoot_sandbox::SandboxError;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::{file_name, stem_and_extension};
+use offshoot_syntax::paths::stem_and_extension;
 
 use crate::formats::junit;
 use crate::project::Project;
 use crate::report::Results;
-use crate::runner::{Finished, Invocation, Runner};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Phpunit;
 
 inventory::submit!(&Phpunit as &dyn Runner);
 
 impl Runner for Phpunit {
-    fn name(&self) -> &'static str {
-        "PHPUnit"
-    }
-
-    fn family(&self) -> Family {
-        Family::Php
+    fn profile(&self) -> Profile {
+        Profile {
+            programs: &["phpunit", "phpunit.phar", "simple-phpunit"],
+            options_with_values: "-c -d --configuration --bootstrap --filter --testsuite --group --exclude-group \
+                --log-junit --order-by",
+            conflicting_flags: "--stop-on-failure --stop-on-error --stop-on-defect",
+            conflicting_options: "--log-junit",
+            is_test_file: |path| path.ends_with("Test.php"),
+            ..Profile::new("PHPUnit", Family::Php)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
@@ -36,24 +40,8 @@ impl Runner for Phpunit {
         Some(project.find_upwards("vendor/bin/phpunit").unwrap_or_else(installed))
     }
 
-    fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
-        ["phpunit", "phpunit.phar", "simple-phpunit"].contains(&file_name(program)).then_some(0)
-    }
-
-    fn options_with_values(&self) -> &'static str {
-        "-c -d --configuration --bootstrap --filter --testsuite --group --exclude-group --log-junit --order-by"
-    }
-
-    fn is_test_file(&self, path: &str) -> bool {
-        path.ends_with("Test.php")
-    }
-
     fn options(&self, invocation: &Invocation) -> String {
         format!("--log-junit={}/phpunit.xml", invocation.scratch)
-    }
-
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("--stop-on-failure --stop-on-error --stop-on-defect", "--log-junit")
     }
 
     fn targets(&self, invocation: &Invocation) -> Option<Vec<String>> {

@@ -1,8 +1,14 @@
 //! What Python's runners share: the project's interpreter, and its test files.
 
+use offshoot_syntax::Family;
 use offshoot_syntax::paths::file_name;
 
 use crate::project::Project;
+use crate::runner::Profile;
+
+pub fn profile(name: &'static str) -> Profile {
+    Profile { is_test_file, hooks: crate::hooks::PYTHON, ..Profile::new(name, Family::Python) }
+}
 
 /// The interpreter, set to import the checkout's code whether or not it is installed.
 pub fn command(project: &Project) -> String {

@@ -2,47 +2,33 @@
 
 use offshoot_sandbox::SandboxError;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::file_name;
 
 use crate::project::Project;
 use crate::report::{Results, Status};
-use crate::runner::{Finished, Invocation, Runner};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Rspec;
 
 inventory::submit!(&Rspec as &dyn Runner);
 
 impl Runner for Rspec {
-    fn name(&self) -> &'static str {
-        "RSpec"
-    }
-
-    fn family(&self) -> Family {
-        Family::Ruby
+    fn profile(&self) -> Profile {
+        Profile {
+            programs: &["rspec"],
+            options_with_values: "-r -I -e -t -f -o -P --require --example --tag --format --out --pattern --order \
+                --seed --default-path",
+            conflicting_flags: "--fail-fast",
+            is_test_file: |path| path.ends_with("_spec.rb"),
+            ..Profile::new("RSpec", Family::Ruby)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
         project.paths().any(|path| path.ends_with("_spec.rb")).then(|| format!("{}rspec", bundler(project)))
     }
 
-    fn recognise(&self, program: &str, _: &[&str], _: &Project) -> Option<usize> {
-        (file_name(program) == "rspec").then_some(0)
-    }
-
-    fn options_with_values(&self) -> &'static str {
-        "-r -I -e -t -f -o -P --require --example --tag --format --out --pattern --order --seed --default-path"
-    }
-
-    fn is_test_file(&self, path: &str) -> bool {
-        path.ends_with("_spec.rb")
-    }
-
     fn options(&self, invocation: &Invocation) -> String {
         format!("--no-fail-fast --format=progress --format=json --out={}/rspec.json", invocation.scratch)
-    }
-
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("--fail-fast", "")
     }
 
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {

@@ -6,19 +6,21 @@ use offshoot_syntax::paths::file_name;
 
 use crate::project::Project;
 use crate::report::Results;
-use crate::runner::{Finished, Invocation, Runner};
+use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Vitest;
 
 inventory::submit!(&Vitest as &dyn Runner);
 
 impl Runner for Vitest {
-    fn name(&self) -> &'static str {
-        "vitest"
-    }
-
-    fn family(&self) -> Family {
-        Family::JavaScript
+    fn profile(&self) -> Profile {
+        Profile {
+            options_with_values: "-c -t -r --config --testNamePattern --root --dir --reporter --environment --project \
+                --pool --bail",
+            conflicting_flags: "--watch -w",
+            conflicting_options: "--bail --reporter --outputFile",
+            ..Profile::new("vitest", Family::JavaScript)
+        }
     }
 
     fn detect(&self, project: &Project) -> Option<String> {
@@ -30,19 +32,11 @@ impl Runner for Vitest {
         ["vitest", "vitest.mjs"].contains(&file_name(program)).then_some(usize::from(arguments.first() == Some(&"run")))
     }
 
-    fn options_with_values(&self) -> &'static str {
-        "-c -t -r --config --testNamePattern --root --dir --reporter --environment --project --pool --bail"
-    }
-
     fn options(&self, invocation: &Invocation) -> String {
         format!(
             "--run --bail=0 --reporter=default --reporter=json --outputFile.json={}/vitest.json",
             invocation.scratch
         )
-    }
-
-    fn conflicting_options(&self) -> (&'static str, &'static str) {
-        ("--watch -w", "--bail --reporter --outputFile")
     }
 
     fn read(&self, run: &mut Finished, results: &mut Results) -> Result<(), SandboxError> {

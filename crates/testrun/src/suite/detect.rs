@@ -13,7 +13,7 @@ impl Suite {
     /// The suite of the package in `top`, for `family` or else for the language that most of it is written in.
     pub fn detect(project: &Project, top: &str, family: Option<Family>) -> Option<Suite> {
         let package = project.within(top);
-        let mut sizes: BTreeMap<Family, usize> = all().iter().map(|runner| (runner.family(), 0)).collect();
+        let mut sizes: BTreeMap<Family, usize> = all().iter().map(|runner| (runner.profile().family, 0)).collect();
         package.paths().filter_map(Family::of).for_each(|family| *sizes.entry(family).or_default() += 1);
         let mut families: Vec<_> =
             sizes.into_iter().filter(|(it, _)| family.is_none_or(|family| *it == family)).collect();
@@ -21,7 +21,7 @@ impl Suite {
         let command = families.iter().rev().find_map(|&(family, _)| command_for(family, &package));
         let command = command.or_else(|| make(&package).filter(|_| family.is_none()))?;
         let mut suite = Suite::new(&Project::in_directory(top, &command), project);
-        if suite.runner().is_some_and(|runner| runner.name() == "unittest") {
+        if suite.runner().is_some_and(|runner| runner.profile().name == "unittest") {
             suite.all_files = python::test_files(&package).map(|(path, _)| join(top, path)).collect();
         }
         Some(suite)
@@ -29,7 +29,7 @@ impl Suite {
 }
 
 fn command_for(family: Family, project: &Project) -> Option<String> {
-    let by_runner = || all().into_iter().filter(|it| it.family() == family).find_map(|it| it.detect(project));
+    let by_runner = || all().into_iter().filter(|it| it.profile().family == family).find_map(|it| it.detect(project));
     let has_under =
         |top: &str, ending: &str| project.paths().any(|path| path.starts_with(top) && path.ends_with(ending));
     match family {

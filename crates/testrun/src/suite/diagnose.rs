@@ -1,9 +1,6 @@
 //! Tells a test command that cannot run from one that runs and fails, which may be the very bug to fix.
 
-use std::sync::LazyLock;
-
-use offshoot_syntax::words::pattern;
-use regex::Regex;
+use regex::regex;
 
 use crate::project::Project;
 use crate::report::{Report, Status};
@@ -11,26 +8,6 @@ use crate::suite::Suite;
 
 const INSTALL: &str = "Install it, or pass --setup with the command that does, or --expose with where it is";
 const FETCH: &str = "Run the tests once yourself so that the dependencies are downloaded, or pass --setup or --network";
-
-static MISSING_TOOL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?m)^.*(?:python[\d.]*: No module named|: can't open file|No rule to make target|No targets specified|Missing script|no such command|JAVA_HOME|are not trusted|is not a valid shim|Failed to spawn|Command not found).*$",
-    )
-});
-static NO_DOWNLOAD: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?mi)^.*(?:offline mode|--offline|failed to download|could not resolve|dial tcp|UnknownHostException|network (?:was|is) disabled|Network is unreachable|failure in name resolution|Could not find a version|Bundler::GemNotFound|missing go.sum).*$",
-    )
-});
-static MISSING_MODULE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"No module named '(\w+)|Cannot find (?:module|package) '([\w@][^']*)'"));
-static BROKEN_CODE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|:\d+: (?:fatal )?error:|error TS\d|SyntaxError|\d+ (?:passed|failed)|Parse error|while loading conftest",
-    )
-});
-static NO_TESTS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)no tests (?:ran|found)|Ran 0 tests|matched no packages|no packages to test"));
 
 impl Suite {
     /// The cause and the remedy, if the run on the base shows that the environment is at fault.
@@ -42,7 +19,8 @@ impl Suite {
         if exit == 126 || exit == 127 {
             return Some(format!("{last_line}. {INSTALL}"));
         }
-        let mut modules = MISSING_MODULE.captures_iter(&text).filter_map(|found| found.get(1).or(found.get(2)));
+        let missing_module = regex!(r"No module named '(\w+)|Cannot find (?:module|package) '([\w@][^']*)'");
+        let mut modules = missing_module.captures_iter(&text).filter_map(|found| found.get(1).or(found.get(2)));
         // A module of the project's own, or one that the issue speaks of, may be missing because of the bug.
         let is_dependency = |name: &str| {
             let is_it = |part: &str| part.strip_suffix(".py").unwrap_or(part) == name;
@@ -51,14 +29,24 @@ impl Suite {
         if let Some(module) = modules.find(|name| is_dependency(name.as_str())) {
             return Some(format!("the module `{}` is not installed. {INSTALL}", module.as_str()));
         }
-        if let Some(line) = MISSING_TOOL.find(&report.output).filter(|_| report.tests.is_empty()) {
+        let missing_tool = regex!(
+            r"(?m)^.*(?:python[\d.]*: No module named|: can't open file|No rule to make target|No targets specified|Missing script|no such command|JAVA_HOME|are not trusted|is not a valid shim|Failed to spawn|Command not found).*$"
+        );
+        if let Some(line) = missing_tool.find(&report.output).filter(|_| report.tests.is_empty()) {
             return Some(format!("{}. {INSTALL}", line.as_str().trim()));
         }
-        if let Some(line) = NO_DOWNLOAD.find(&report.output).filter(|_| report.tests.is_empty()) {
+        let no_download = regex!(
+            r"(?mi)^.*(?:offline mode|--offline|failed to download|could not resolve|dial tcp|UnknownHostException|network (?:was|is) disabled|Network is unreachable|failure in name resolution|Could not find a version|Bundler::GemNotFound|missing go.sum).*$"
+        );
+        if let Some(line) = no_download.find(&report.output).filter(|_| report.tests.is_empty()) {
             return Some(format!("{}. {FETCH}", line.as_str().trim()));
         }
+        let broken_code = regex!(
+            r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|:\d+: (?:fatal )?error:|error TS\d|SyntaxError|\d+ (?:passed|failed)|Parse error|while loading conftest"
+        );
+        let no_tests = regex!(r"(?i)no tests (?:ran|found)|Ran 0 tests|matched no packages|no packages to test");
         let misused = report.output.contains("file or directory not found");
-        let explained = !report.tests.is_empty() || BROKEN_CODE.is_match(&text) || NO_TESTS.is_match(&text) && !misused;
+        let explained = !report.tests.is_empty() || broken_code.is_match(&text) || no_tests.is_match(&text) && !misused;
         let is_malformed = exit == 2 && report.output.contains("bash: -c:");
         (self.runner().is_some() && !explained || is_malformed).then(|| {
             format!("it exits with status {exit} before any test starts:\n{}\nCheck the command", report.output.trim())

@@ -10,7 +10,7 @@ use crate::formats::lines;
 use crate::hooks;
 use crate::project::Project;
 use crate::report::{Report, Results};
-use crate::runner::{Finished, Invocation, Runner};
+use crate::runner::{Finished, Invocation};
 use crate::suite::{Subset, Suite};
 
 const RESULTS_IN_OUTPUT_BYTES: usize = 64 << 20;
@@ -51,7 +51,7 @@ impl Suite {
     ) -> Result<Report, SandboxError> {
         let scratch = format!("/tmp/offshoot-tests-{:016x}", fastrand::u64(..));
         self.install_hooks(sandbox, project, subset, limits, &scratch)?;
-        let in_output = self.runner().is_some_and(Runner::prints_results);
+        let in_output = self.runner().is_some_and(|runner| runner.profile().prints_results);
         let line = match &self.call {
             Some(call) => {
                 let (files, offline) = (&subset.files, limits.offline);
@@ -91,7 +91,8 @@ impl Suite {
         limits: Limits,
         scratch: &str,
     ) -> Result<(), SandboxError> {
-        let is_narrowed_by_hooks = self.runner().is_some_and(|runner| ["pytest", "unittest"].contains(&runner.name()));
+        let is_narrowed_by_hooks =
+            self.runner().is_some_and(|runner| ["pytest", "unittest"].contains(&runner.profile().name));
         let files: Vec<&String> = match subset.files.is_empty() {
             true => self.all_files.iter().collect(),
             false => subset.files.iter().filter(|_| is_narrowed_by_hooks).collect(),
@@ -106,7 +107,7 @@ impl Suite {
             "trial_seconds": limits.trial.map(|trial| trial.as_secs_f64()),
         })
         .to_string();
-        let hooks = self.runner().map_or(hooks::PYTHON, Runner::hooks);
+        let hooks = self.runner().map_or(hooks::PYTHON, |runner| runner.profile().hooks);
         for (name, text) in hooks.iter().copied().chain([("request.json", request.as_str())]) {
             // A hook that cannot be written makes the command fail, and its output then says why.
             let _ = sandbox.write(&Path::new(scratch).join(name), text.as_bytes())?;

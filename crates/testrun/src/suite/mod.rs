@@ -57,12 +57,12 @@ impl Suite {
 
     /// Whether building is a step of its own.
     pub fn compiles(&self) -> bool {
-        self.runner().is_some_and(Runner::compiles)
+        self.runner().is_some_and(|runner| runner.profile().compiles)
     }
 
     /// The languages whose tests it runs, if the runner is known.
     pub fn family(&self) -> Option<Family> {
-        self.runner().map(Runner::family)
+        self.runner().map(|runner| runner.profile().family)
     }
 
     /// Where its runner starts, relative to the repository.
