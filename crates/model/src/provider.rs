@@ -152,14 +152,14 @@ pub fn default_model() -> Result<String, ModelError> {
 /// The same, among the providers that offer one of `apis`. With none named, any will do.
 pub fn default_model_for(apis: &[Api]) -> Result<Option<String>, ModelError> {
     let catalog = Catalog::current()?;
-    let fitting = PROVIDERS.iter().filter(|it| apis.is_empty() || apis.contains(&it.dialect.api()));
+    let fitting = PROVIDERS.iter().filter(|it| apis.is_empty() || apis.contains(&it.dialect.profile().api));
     let mut with_key = fitting.filter(|it| it.keys.iter().any(|(name, _)| variable(name).is_some()));
     Ok(with_key.find_map(|provider| provider.latest(catalog, provider.lines?[0])))
 }
 
 /// The routes that `model`'s server offers. The embedded model has none.
 pub fn api_of(model: &str) -> Option<Api> {
-    split(model).ok().map(|(provider, _)| provider.dialect.api())
+    split(model).ok().map(|(provider, _)| provider.dialect.profile().api)
 }
 
 /// The strongest model of the provider that serves `model`, if that provider has a default model.

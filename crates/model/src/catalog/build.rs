@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Catalog, DatedPrice, Listing, Reasoning, today, version_in};
+use crate::dialect::items;
 use crate::price::LongPrompt;
 use crate::{ModelError, Price};
 
@@ -39,10 +40,10 @@ pub fn download_table(url: &str) -> Result<Vec<u8>, ModelError> {
 pub fn build_catalog(prices: &Value, limits: &Value) -> Result<Catalog, ModelError> {
     let mut models = BTreeMap::new();
     for (provider, their_start, our_start) in SECTIONS {
-        let section = list(prices).iter().filter(|section| section["id"] == provider);
-        for model in section.flat_map(|section| list(&section["models"])) {
+        let section = items(prices).iter().filter(|section| section["id"] == provider);
+        for model in section.flat_map(|section| items(&section["models"])) {
             let Some(id) = model["id"].as_str().map(|id| id.trim_end_matches("-v1:0")) else { continue };
-            let aliases = list(&model["match"]["or"]).iter().filter_map(|clause| clause["equals"].as_str());
+            let aliases = items(&model["match"]["or"]).iter().filter_map(|clause| clause["equals"].as_str());
             // The other table says which aliases the maker serves.
             for name in aliases.filter(|alias| limits_of(limits, alias).is_object()).chain([id]) {
                 if let Some((rest, listing)) =
@@ -65,10 +66,6 @@ pub fn build_catalog(prices: &Value, limits: &Value) -> Result<Catalog, ModelErr
         return Err(ModelError::config("the tables hold no model in a form that this release reads; update Offshoot"));
     }
     Ok(Catalog { date: today(), models })
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn limits_of<'a>(limits: &'a Value, id: &str) -> &'a Value {
@@ -97,7 +94,7 @@ fn listing(model: &Value, limits: &Value) -> Option<Listing> {
         };
         Some(DatedPrice { from, ..price(&period["prices"])? })
     };
-    let mut prices: Vec<_> = list(&model["prices"]).iter().filter_map(dated).chain(price(&model["prices"])).collect();
+    let mut prices: Vec<_> = items(&model["prices"]).iter().filter_map(dated).chain(price(&model["prices"])).collect();
     prices.drain(..prices.iter().rposition(|price| price.from.is_none_or(|from| from <= today()))?);
     prices[0].from = None;
     Some(Listing {
@@ -120,7 +117,7 @@ fn price(rates: &Value) -> Option<DatedPrice> {
         cache_write: rate("cache_write_mtok").or(Some(input)),
     };
     let factor = |name: &str| {
-        Some(list(&rates[name]["tiers"]).last()?["price"].as_f64()? / rate(name)?).filter(|it| it.is_finite())
+        Some(items(&rates[name]["tiers"]).last()?["price"].as_f64()? / rate(name)?).filter(|it| it.is_finite())
     };
     let long_prompt = rates["input_mtok"]["tiers"][0]["start"].as_u64().map(|above| LongPrompt {
         above,

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 pub use build::{LIMITS_TABLE, PRICES_TABLE, build_catalog, download_table};
 use etcetera::BaseStrategy;
 use jiff::civil::Date;
-use regex::Regex;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use crate::price::LongPrompt;
@@ -126,12 +126,10 @@ impl Catalog {
     /// Looks up `maker/model`, whatever snapshot date follows it. A model that is missing gets the limits of the one
     /// whose name is most like its own, but no price.
     pub(crate) fn find(&self, name: &str) -> Option<Listing> {
-        static SNAPSHOT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new("[-@](20[0-9]{2}-?[0-9]{2}-?[0-9]{2}|latest|default)$").expect("the pattern is valid")
-        });
+        let snapshot = regex!("[-@](20[0-9]{2}-?[0-9]{2}-?[0-9]{2}|latest|default)$");
         // Gateways write `claude-sonnet-4.5` for `claude-sonnet-4-5`.
         let name = if name.starts_with("anthropic/") { name.replace('.', "-") } else { name.to_owned() };
-        if let Some(listing) = self.models.get(&name).or_else(|| self.models.get(&*SNAPSHOT.replace(&name, ""))) {
+        if let Some(listing) = self.models.get(&name).or_else(|| self.models.get(&*snapshot.replace(&name, ""))) {
             return Some(listing.clone());
         }
         let family = &name[..=name.find('-')?];

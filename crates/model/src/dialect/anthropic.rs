@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::history::{Entry, content};
 use super::{
-    Api, Bill, Call, Decoder, Dialect, History, Reply, append, arguments_object, call_name, count, non_empty, objects,
-    schema, take, text, thinking_budget,
+    Api, Bill, Call, Decoder, Dialect, History, Profile, Reply, append, arguments_object, call_name, count, non_empty,
+    objects, schema, take, text, thinking_budget,
 };
 use crate::catalog::Reasoning;
 use crate::{Stop, ToolResult, Turn, Usage};
@@ -26,16 +26,27 @@ impl Anthropic {
 }
 
 impl Dialect for Anthropic {
+    fn profile(&self) -> Profile {
+        Profile {
+            api: Api::Anthropic,
+            headers: &[("anthropic-version", "2023-06-01")],
+            cap_names: &["/max_tokens"],
+            optional: &[
+                "/temperature",
+                "/output_config/effort",
+                "/output_config/format",
+                "/thinking/display",
+                "/thinking",
+            ],
+            schema_parameter: "/output_config/format",
+            marks_cache: true,
+            needs_cap: true,
+            ..Profile::default()
+        }
+    }
+
     fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>) {
         (if self.on_vertex { format!("/models/{model}:streamRawPredict") } else { "/messages".to_owned() }, None)
-    }
-
-    fn api(&self) -> Api {
-        Api::Anthropic
-    }
-
-    fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[("anthropic-version", "2023-06-01")]
     }
 
     fn parameters(&self, call: &Call, output_cap: Option<u32>) -> Value {
@@ -72,18 +83,6 @@ impl Dialect for Anthropic {
         })
     }
 
-    fn cap_names(&self) -> &'static [&'static str] {
-        &["/max_tokens"]
-    }
-
-    fn optional(&self) -> &'static [&'static str] {
-        &["/temperature", "/output_config/effort", "/output_config/format", "/thinking/display", "/thinking"]
-    }
-
-    fn schema_parameter(&self) -> &'static str {
-        "/output_config/format"
-    }
-
     fn history(&self, call: &Call) -> History {
         let mut history = History::new("messages");
         for (index, entry) in call.entries().enumerate() {
@@ -100,14 +99,6 @@ impl Dialect for Anthropic {
             }
         }
         history
-    }
-
-    fn marks_cache(&self) -> bool {
-        true
-    }
-
-    fn needs_cap(&self) -> bool {
-        true
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -4,8 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::history::{Entry, content};
 use super::{
-    Bill, Call, Decoder, Dialect, History, Reply, append, arguments_text, call_name, count, items, non_empty, objects,
-    schema, take, text,
+    Bill, Call, Decoder, Dialect, History, Profile, Reply, append, arguments_text, call_name, count, items, non_empty,
+    objects, schema, take, text,
 };
 use crate::{Stop, ToolCall};
 
@@ -19,6 +19,26 @@ impl Chat {
 }
 
 impl Dialect for Chat {
+    fn profile(&self) -> Profile {
+        Profile {
+            cap_names: &["/max_tokens", "/max_completion_tokens"],
+            optional: &[
+                "/temperature",
+                "/seed",
+                "/stream_options",
+                "/reasoning_effort",
+                "/reasoning",
+                "/prompt_cache_key",
+                "/cache_control",
+                "/response_format",
+                "/stream",
+            ],
+            schema_parameter: "/response_format",
+            reshapes: true,
+            ..Profile::default()
+        }
+    }
+
     fn route(&self, _model: &str) -> (String, Option<(&'static str, &'static str)>) {
         ("/chat/completions".to_owned(), None)
     }
@@ -52,28 +72,6 @@ impl Dialect for Chat {
         parameters
     }
 
-    fn cap_names(&self) -> &'static [&'static str] {
-        &["/max_tokens", "/max_completion_tokens"]
-    }
-
-    fn optional(&self) -> &'static [&'static str] {
-        &[
-            "/temperature",
-            "/seed",
-            "/stream_options",
-            "/reasoning_effort",
-            "/reasoning",
-            "/prompt_cache_key",
-            "/cache_control",
-            "/response_format",
-            "/stream",
-        ]
-    }
-
-    fn schema_parameter(&self) -> &'static str {
-        "/response_format"
-    }
-
     fn history(&self, call: &Call) -> History {
         let mut history = History::new("messages");
         if !call.request.system.is_empty() {
@@ -102,10 +100,6 @@ impl Dialect for Chat {
             return history;
         }
         history.rewritten(|messages| call.reshapes.iter().for_each(|reshape| reshape.apply(messages)))
-    }
-
-    fn reshapes(&self) -> bool {
-        true
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::history::{Entry, content};
 use super::{
-    Api, Bill, Call, Decoder, Dialect, History, INVENTED_ID, Reply, append, arguments_object, call_name, count,
-    non_empty, objects, take, text, thinking_budget,
+    Api, Bill, Call, Decoder, Dialect, History, INVENTED_ID, Profile, Reply, append, arguments_object, call_name,
+    count, non_empty, objects, take, text, thinking_budget,
 };
 use crate::catalog::Reasoning;
 use crate::{Stop, ToolResult, Turn};
@@ -16,12 +16,25 @@ const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 pub(crate) struct Gemini;
 
 impl Dialect for Gemini {
-    fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>) {
-        (format!("/models/{}:streamGenerateContent", model.trim_start_matches("models/")), Some(("alt", "sse")))
+    fn profile(&self) -> Profile {
+        Profile {
+            api: Api::Gemini,
+            cap_names: &["/generationConfig/maxOutputTokens"],
+            optional: &[
+                "/generationConfig/temperature",
+                "/generationConfig/thinkingConfig/thinkingLevel",
+                "/generationConfig/thinkingConfig/thinkingBudget",
+                "/generationConfig/thinkingConfig",
+                "/generationConfig/responseJsonSchema",
+                "/generationConfig/responseMimeType",
+            ],
+            schema_parameter: "/generationConfig/responseJsonSchema",
+            ..Profile::default()
+        }
     }
 
-    fn api(&self) -> Api {
-        Api::Gemini
+    fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>) {
+        (format!("/models/{}:streamGenerateContent", model.trim_start_matches("models/")), Some(("alt", "sse")))
     }
 
     fn parameters(&self, call: &Call, output_cap: Option<u32>) -> Value {
@@ -47,25 +60,6 @@ impl Dialect for Gemini {
             "tools": non_empty(functions.collect()).map(|functions| json!([{"functionDeclarations": functions}])),
             "systemInstruction": (!request.system.is_empty()).then(|| json!({"parts": [{"text": request.system}]})),
         })
-    }
-
-    fn cap_names(&self) -> &'static [&'static str] {
-        &["/generationConfig/maxOutputTokens"]
-    }
-
-    fn optional(&self) -> &'static [&'static str] {
-        &[
-            "/generationConfig/temperature",
-            "/generationConfig/thinkingConfig/thinkingLevel",
-            "/generationConfig/thinkingConfig/thinkingBudget",
-            "/generationConfig/thinkingConfig",
-            "/generationConfig/responseJsonSchema",
-            "/generationConfig/responseMimeType",
-        ]
-    }
-
-    fn schema_parameter(&self) -> &'static str {
-        "/generationConfig/responseJsonSchema"
     }
 
     fn history(&self, call: &Call) -> History {

@@ -22,45 +22,34 @@ pub(crate) use responses::Responses;
 use crate::catalog::Reasoning;
 use crate::{ModelSpec, Request, Stop, ToolCall, Usage};
 
+/// What is true of a dialect in every request.
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub api: Api,
+    pub headers: &'static [(&'static str, &'static str)],
+    /// Where the output cap goes, then the name to try if that is refused.
+    pub cap_names: &'static [&'static str],
+    pub needs_cap: bool,
+    /// JSON pointers to the parameters that a call can do without, inner ones first.
+    pub optional: &'static [&'static str],
+    /// The pointer to the parameter that carries the reply's schema.
+    pub schema_parameter: &'static str,
+    /// Whether requests say what to cache, and for how long.
+    pub marks_cache: bool,
+    /// Whether [`Call::reshapes`] are applied.
+    pub reshapes: bool,
+}
+
 pub(crate) trait Dialect: Sync {
+    fn profile(&self) -> Profile;
+
     /// The path below the API's root, and a query parameter.
     fn route(&self, model: &str) -> (String, Option<(&'static str, &'static str)>);
-
-    fn api(&self) -> Api {
-        Api::OpenAi
-    }
-
-    fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[]
-    }
 
     /// Every field of the body but the history. Nulls are left out.
     fn parameters(&self, call: &Call, output_cap: Option<u32>) -> Value;
 
-    /// Where the output cap goes, then the name to try if that is refused.
-    fn cap_names(&self) -> &'static [&'static str];
-
-    /// JSON pointers to the parameters that a call can do without, inner ones first.
-    fn optional(&self) -> &'static [&'static str];
-
-    /// The pointer to the parameter that carries the reply's schema.
-    fn schema_parameter(&self) -> &'static str;
-
     fn history(&self, call: &Call) -> History;
-
-    /// Whether requests say what to cache, and for how long.
-    fn marks_cache(&self) -> bool {
-        false
-    }
-
-    /// Whether [`Call::reshapes`] are applied.
-    fn reshapes(&self) -> bool {
-        false
-    }
-
-    fn needs_cap(&self) -> bool {
-        false
-    }
 
     fn decoder(&self) -> Box<dyn Decoder>;
 }
@@ -193,7 +182,7 @@ fn count(value: &Value) -> u64 {
     value.as_u64().or(value.as_f64().map(|number| number as u64)).unwrap_or(0)
 }
 
-fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 

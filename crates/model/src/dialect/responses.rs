@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::history::{Entry, content};
 use super::{
-    Bill, Call, Decoder, Dialect, History, Reply, arguments_text, call_name, count, items, non_empty, objects, schema,
-    take, text,
+    Bill, Call, Decoder, Dialect, History, Profile, Reply, arguments_text, call_name, count, items, non_empty, objects,
+    schema, take, text,
 };
 use crate::catalog::Reasoning;
 use crate::{Stop, ToolSpec};
@@ -16,6 +16,24 @@ pub(super) const LEAST_OUTPUT_CAP: u32 = 16;
 pub(crate) struct Responses;
 
 impl Dialect for Responses {
+    fn profile(&self) -> Profile {
+        Profile {
+            cap_names: &["/max_output_tokens"],
+            optional: &[
+                "/temperature",
+                "/reasoning/summary",
+                "/reasoning/effort",
+                "/include",
+                "/reasoning",
+                "/prompt_cache_key",
+                "/text/format",
+                "/stream",
+            ],
+            schema_parameter: "/text/format",
+            ..Profile::default()
+        }
+    }
+
     fn route(&self, _model: &str) -> (String, Option<(&'static str, &'static str)>) {
         ("/responses".to_owned(), None)
     }
@@ -46,27 +64,6 @@ impl Dialect for Responses {
             "tools": non_empty(tools.collect()),
             "instructions": Some(request.system).filter(|system| !system.is_empty()),
         })
-    }
-
-    fn cap_names(&self) -> &'static [&'static str] {
-        &["/max_output_tokens"]
-    }
-
-    fn optional(&self) -> &'static [&'static str] {
-        &[
-            "/temperature",
-            "/reasoning/summary",
-            "/reasoning/effort",
-            "/include",
-            "/reasoning",
-            "/prompt_cache_key",
-            "/text/format",
-            "/stream",
-        ]
-    }
-
-    fn schema_parameter(&self) -> &'static str {
-        "/text/format"
     }
 
     fn history(&self, call: &Call) -> History {

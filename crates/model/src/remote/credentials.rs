@@ -47,7 +47,7 @@ impl Credentials {
         }
 
         let mut headers = HeaderMap::new();
-        for (name, value) in [("content-type", "application/json")].iter().chain(provider.dialect.headers()) {
+        for (name, value) in [("content-type", "application/json")].iter().chain(provider.dialect.profile().headers) {
             headers.insert(*name, HeaderValue::from_static(value));
         }
         if let Some((variable, header, key)) = key.as_ref().filter(|_| command.is_none()) {

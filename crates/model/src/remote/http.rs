@@ -2,13 +2,13 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::num::NonZeroUsize;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use offshoot_net::root_cause;
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use reqwest::Url;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::HeaderMap;
@@ -49,12 +49,7 @@ pub(super) struct Receiver<'a> {
 
 impl Transport {
     pub fn new(tuning: Tuning) -> Transport {
-        Transport {
-            tuning,
-            client: OnceLock::new(),
-            is_llama_cpp: AtomicBool::new(false),
-            drops_tools: OnceLock::new(),
-        }
+        Transport { tuning, client: OnceLock::new(), is_llama_cpp: false.into(), drops_tools: OnceLock::new() }
     }
 
     pub fn exchange(
@@ -226,11 +221,9 @@ fn is_keep_alive(event: &Value) -> bool {
 
 /// Servers that stream by the token can cut a character in two, which is no reason to lose the reply.
 fn parse(json: &[u8]) -> Result<Value, Failure> {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))").expect("the pattern is valid")
-    });
+    let escapes = regex!(r"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))");
     let mend = |escape: &Captures| escape.get(1).map_or(&escape[0], |_half| "\u{fffd}").to_owned();
-    let mended = |_| serde_json::from_str(&ESCAPE.replace_all(&String::from_utf8_lossy(json), mend));
+    let mended = |_| serde_json::from_str(&escapes.replace_all(&String::from_utf8_lossy(json), mend));
     serde_json::from_slice(json)
         .or_else(mended)
         .map_err(|error| broken(format!("the reply is not valid JSON: {error}")))

@@ -75,7 +75,7 @@ impl Remote {
             (None, None) => provider.is_free(model, &urls[0]).then_some((Price::FREE, None)),
         }
         .map(|(price, long_prompt)| Tariff::new(price, provider.cache_factors, long_prompt));
-        let marks_cache = provider.dialect.marks_cache();
+        let marks_cache = provider.dialect.profile().marks_cache;
         let caches = marks_cache || tariff.map_or(provider.cache_factors.read < 1.0, |tariff| tariff.rewards_caching());
         let lifetime = if marks_cache { tuning.cache_lifetime } else { CacheLifetime::FiveMinutes };
         Ok(Remote {

@@ -27,7 +27,7 @@ impl Quirks {
     }
 
     pub fn takes_cap(&self, dialect: &dyn Dialect) -> bool {
-        self.refused_cap_names < dialect.cap_names().len()
+        self.refused_cap_names < dialect.profile().cap_names.len()
     }
 
     /// Leaves out of `parameters` what is unset or was refused.
@@ -40,8 +40,8 @@ impl Quirks {
             remove("/stream_options");
         }
         if self.refused_cap_names > 0
-            && let Some(cap) = remove(dialect.cap_names()[0])
-            && let Some(other_name) = dialect.cap_names().get(self.refused_cap_names)
+            && let Some(cap) = remove(dialect.profile().cap_names[0])
+            && let Some(other_name) = dialect.profile().cap_names.get(self.refused_cap_names)
         {
             parameters[&other_name[1..]] = cap;
         }
@@ -63,18 +63,18 @@ impl Quirks {
     /// Learns from the refusal of a request made with `self`, and says what will change. `None` if nothing can.
     pub fn learn(&mut self, dialect: &dyn Dialect, sent: &Value, failure: &Failure) -> Option<String> {
         let was_named = |pointer: &&&str| sent.pointer(pointer).is_some() && names(failure, pointer);
-        if let Some(pointer) = dialect.optional().iter().find(was_named) {
+        if let Some(pointer) = dialect.profile().optional.iter().find(was_named) {
             self.refused.push(pointer);
             return Some(format!("going on without `{}`", pointer[1..].replace('/', ".")));
         }
-        let pointer = dialect.cap_names().get(self.refused_cap_names).filter(was_named)?;
-        if failure.mentions(CAP_TOO_LARGE) || dialect.needs_cap() {
+        let pointer = dialect.profile().cap_names.get(self.refused_cap_names).filter(was_named)?;
+        if failure.mentions(CAP_TOO_LARGE) || dialect.profile().needs_cap {
             let cap = smaller_cap(sent.pointer(pointer)?.as_u64()? as u32)?;
             self.largest_cap = Some(cap);
             return Some(format!("lowering the output cap to {cap} tokens"));
         }
         self.refused_cap_names += 1;
-        Some(match dialect.cap_names().get(self.refused_cap_names) {
+        Some(match dialect.profile().cap_names.get(self.refused_cap_names) {
             Some(other_name) => format!("sending `{}` instead", &other_name[1..]),
             None => "going on without an output cap, so one very long reply could pass a budget".to_owned(),
         })

@@ -7,7 +7,7 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Remote;
-use super::failure::{Cause, Failure};
+use super::failure::Cause;
 use super::forecast::HIDDEN_PROMPT_TOKENS;
 use super::http::Receiver;
 use super::session::{Extent, Session};
@@ -42,7 +42,7 @@ impl Lines<'_> {
 
 impl Remote {
     pub fn api(&self) -> Api {
-        self.provider.dialect.api()
+        self.provider.dialect.profile().api
     }
 
     pub fn relay(
@@ -76,15 +76,7 @@ impl Remote {
             receiver.pass_on = &pass_on;
             let (url, headers) = (self.url_for(url_index, &path, query), self.headers_for(&request)?);
             let ending = self.transport.exchange(&url, headers, request.body.to_string().into(), &mut receiver);
-            let bill = receiver.decoder.bill();
-            let outcome = ending.and_then(|()| {
-                let reply = receiver.decoder.finish(prefixes.len());
-                reply.ok_or_else(|| Failure::new(Cause::Broken, "the reply ended before it was complete"))
-            });
-            if let Some(events) = receiver.events {
-                self.has_answered.store(true, Relaxed);
-                session.settle(bill, outcome.as_ref().ok(), events, &extent);
-            }
+            let (outcome, bill) = session.conclude(ending, receiver, prefixes.len(), &extent);
             drop(reservation);
             let mut lines = lines.borrow_mut();
             match outcome {

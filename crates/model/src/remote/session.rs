@@ -152,7 +152,7 @@ impl<'a> Session<'a> {
         let quirks = remote.quirks.lock().clone();
         let schema_note = request
             .schema
-            .filter(|_| quirks.refuses(dialect.schema_parameter()))
+            .filter(|_| quirks.refuses(dialect.profile().schema_parameter))
             .map(|wanted| include_str!("schema_note.txt").replace("{schema}", &wanted.schema.to_string()));
         let messages: Vec<Message> =
             request.messages.iter().copied().chain(schema_note.as_deref().map(Message::User)).collect();
@@ -173,7 +173,7 @@ impl<'a> Session<'a> {
         };
         let history = dialect.history(&call);
         let (extent, reservation) = self.reserve(&call, history.bytes(), &quirks)?;
-        let must_cap = reservation.is_some() || dialect.needs_cap() || remote.spec.max_output_tokens.is_some();
+        let must_cap = reservation.is_some() || dialect.profile().needs_cap || remote.spec.max_output_tokens.is_some();
         let output_cap = must_cap.then_some(extent.output_cap);
         let mut parameters = dialect.parameters(&call, output_cap);
         quirks.apply(dialect, &mut parameters);
@@ -185,15 +185,7 @@ impl<'a> Session<'a> {
         self.paused.last().inspect(|paused| receiver.decoder.go_on_from(paused));
         let (url, headers) = (&remote.urls[url_index], remote.credentials.headers()?);
         let ending = remote.transport.exchange(url, headers, history.into_body(&parameters), &mut receiver);
-        let bill = receiver.decoder.bill();
-        let outcome = ending.and_then(|()| {
-            let reply = receiver.decoder.finish(request.messages.len());
-            reply.ok_or_else(|| Failure::new(Cause::Broken, "the reply ended before it was complete"))
-        });
-        if let Some(events) = receiver.events {
-            remote.has_answered.store(true, Relaxed);
-            self.settle(bill, outcome.as_ref().ok(), events, &extent);
-        }
+        let (outcome, bill) = self.conclude(ending, receiver, request.messages.len(), &extent);
         // Only a conversation can be shortened. The start of an answer to a lone question is still worth having.
         let has_turns = request.messages.iter().any(|message| matches!(message, Message::Assistant(_)));
         let has_filled_context = has_turns && bill.is_some_and(|bill| remote.context.cut_off(&bill.usage, output_cap));
@@ -256,8 +248,26 @@ impl<'a> Session<'a> {
         Ok((Extent { output_cap, ..most }, reservation))
     }
 
-    /// Charges a try that the server accepted, whether or not its reply can be used.
-    pub fn settle(&mut self, bill: Option<Bill>, reply: Option<&Reply>, events: u64, extent: &Extent) {
+    /// Takes the reply and its bill from an exchange that has ended, and charges for it if the server accepted it.
+    pub fn conclude(
+        &mut self,
+        ending: Result<(), Failure>,
+        Receiver { mut decoder, events, .. }: Receiver,
+        position: usize,
+        extent: &Extent,
+    ) -> (Result<Reply, Failure>, Option<Bill>) {
+        let (bill, cut_short) =
+            (decoder.bill(), || Failure::new(Cause::Broken, "the reply ended before it was complete"));
+        let outcome = ending.and_then(|()| decoder.finish(position).ok_or_else(cut_short));
+        if let Some(events) = events {
+            self.remote.has_answered.store(true, Relaxed);
+            self.settle(bill, outcome.as_ref().ok(), events, extent);
+        }
+        (outcome, bill)
+    }
+
+    /// Charges a try, whether or not its reply can be used.
+    fn settle(&mut self, bill: Option<Bill>, reply: Option<&Reply>, events: u64, extent: &Extent) {
         let Session { remote, meter, .. } = *self;
         let estimate = forecast::estimate(extent.body_bytes, reply.map_or(0, |reply| reply.raw.len() as u64), events);
         let cost = |usage: &Usage, hour_writes| remote.tariff.map(|tariff| tariff.cost(usage, hour_writes));
@@ -337,7 +347,8 @@ impl<'a> Session<'a> {
         let before = self.quirks_before.get_or_insert_with(|| quirks.clone());
         let dialect = self.remote.provider.dialect;
         let change = quirks.learn(dialect, &miss.parameters, &miss.failure);
-        let change = change.or_else(|| dialect.reshapes().then(|| quirks.learn_shape(self.request, &miss.failure))?);
+        let change =
+            change.or_else(|| dialect.profile().reshapes.then(|| quirks.learn_shape(self.request, &miss.failure))?);
         if change.is_none() {
             // Nothing helped, so the error may only have used a parameter's name as a word.
             quirks.clone_from(before);

@@ -3,46 +3,18 @@
 //! Text that only quotes a call must not run it. So the calls must end the reply, stand outside any code fence, and
 //! appear in nothing that the model was shown.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde_json::{Map, Value};
 
 use crate::{Message, Request, ToolSpec};
 
-/// What chat templates put around and between calls.
-const WRAPPER: &str =
-    r"\s|[\[\],;]|</?(?:\w+:)?(?:tool_calls?|function_calls?|tools|TOOLCALL)>|</(?:function|invoke)>|<\|[a-z_]+\|>";
-
-struct Patterns {
-    /// Where a run of calls may start.
-    start: Regex,
-    wrappers: Regex,
-    /// A tool's name, before its arguments.
-    name: Regex,
-    argument: Regex,
-}
-
-static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
-    let compile = |pattern: &str| Regex::new(pattern).expect("the pattern is valid");
-    Patterns {
-        start: compile(
-            r#"<(?:\w+:)?(?:tool_call|function|invoke|tools>|TOOLCALL)|\[TOOL_CALLS\]|<\|[a-z_]+\|>|(?m:^)\[?\{\s*"(?:name|type)""#,
-        ),
-        wrappers: compile(&format!(r"^(?:\[TOOL_CALLS\]|{WRAPPER})*")),
-        name: compile(
-            r#"^(?:<function=([\w.-]+)>|<invoke name="([\w.-]+)">|([\w.-]+)(?::\d+)?(?:\[ARGS\]|<\|[a-z_]+\|>)?)\s*"#,
-        ),
-        argument: compile(
-            r#"(?s)^\s*(?:<parameter(?:=| name=")([\w-]+)"?[^>]*>|<arg_key>([\w-]+)</arg_key>\s*<arg_value>)\n?(.*?)\n?</(?:parameter|arg_value)>"#,
-        ),
-    }
-});
-
 /// Where the calls start in `text`, and each one's name and arguments.
 pub(super) fn find(text: &str, request: &Request) -> Option<(usize, Vec<(String, Value)>)> {
     let is_fence = |line: &&str| ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
-    let starts = PATTERNS.start.find_iter(text).take(32).map(|found| found.start());
+    let opening = regex!(
+        r#"<(?:\w+:)?(?:tool_call|function|invoke|tools>|TOOLCALL)|\[TOOL_CALLS\]|<\|[a-z_]+\|>|(?m:^)\[?\{\s*"(?:name|type)""#
+    );
+    let starts = opening.find_iter(text).take(32).map(|found| found.start());
     let mut outside_fences = starts.filter(|&start| text[..start].lines().filter(is_fence).count() % 2 == 0);
     let (start, calls) =
         outside_fences.find_map(|start| Some((start, calls_to_the_end(&text[start..], request.tools)?)))?;
@@ -64,9 +36,13 @@ fn letters(text: &str) -> String {
 
 /// Each call with its own text. `None` unless all of `text` is calls of tools that were offered.
 fn calls_to_the_end<'a>(mut text: &'a str, tools: &[ToolSpec]) -> Option<Vec<(String, Value, &'a str)>> {
+    // What chat templates put around and between calls.
+    let wrappers = regex!(
+        r"^(?:\[TOOL_CALLS\]|\s|[\[\],;]|</?(?:\w+:)?(?:tool_calls?|function_calls?|tools|TOOLCALL)>|</(?:function|invoke)>|<\|[a-z_]+\|>)*"
+    );
     let mut calls = Vec::new();
     loop {
-        text = &text[PATTERNS.wrappers.find(text)?.end()..];
+        text = &text[wrappers.find(text)?.end()..];
         if text.is_empty() {
             return Some(calls).filter(|calls| !calls.is_empty());
         }
@@ -87,7 +63,13 @@ fn one_call<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<(String, Value, &'a
             rest,
         ));
     }
-    let found = PATTERNS.name.captures(text)?;
+    let tool_name = regex!(
+        r#"^(?:<function=([\w.-]+)>|<invoke name="([\w.-]+)">|([\w.-]+)(?::\d+)?(?:\[ARGS\]|<\|[a-z_]+\|>)?)\s*"#
+    );
+    let argument = regex!(
+        r#"(?s)^\s*(?:<parameter(?:=| name=")([\w-]+)"?[^>]*>|<arg_key>([\w-]+)</arg_key>\s*<arg_value>)\n?(.*?)\n?</(?:parameter|arg_value)>"#
+    );
+    let found = tool_name.captures(text)?;
     let name = found.iter().skip(1).flatten().next()?.as_str().trim_start_matches("functions.").to_owned();
     let mut rest = &text[found.get(0)?.end()..];
     if let Some((arguments, rest)) = json_object(rest) {
@@ -95,7 +77,7 @@ fn one_call<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<(String, Value, &'a
     }
     let properties = &tools.iter().find(|tool| tool.name == name)?.parameters["properties"];
     let mut arguments = Map::new();
-    while let Some(found) = PATTERNS.argument.captures(rest) {
+    while let Some(found) = argument.captures(rest) {
         let (key, value) = (found.get(1).or(found.get(2))?.as_str(), &found[3]);
         let is_text = properties[key]["type"].to_string().contains("string");
         arguments.insert(key.to_owned(), serde_json::from_str(value).ok().filter(|_| !is_text).unwrap_or(value.into()));

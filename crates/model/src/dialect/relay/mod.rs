@@ -17,12 +17,13 @@ const HEADERS: [&str; 8] =
     ["anthropic-beta", "openai-beta", "user-agent", "originator", "session", "x-claude-code-", "x-codex-", "x-openai-"];
 
 /// A family of routes that one server offers, and that one set of variables leads a program to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
     /// Messages.
     Anthropic,
     /// Chat Completions and Responses.
+    #[default]
     OpenAi,
     /// generateContent.
     Gemini,
@@ -90,7 +91,7 @@ impl ForeignRequest {
 
     /// The family of its route.
     pub fn api(&self) -> Api {
-        self.dialect().api()
+        self.dialect().profile().api
     }
 
     /// The model that it asks for, by the provider's name.
@@ -109,7 +110,7 @@ impl ForeignRequest {
 
     /// The cap on the reply that the program asked for.
     pub(crate) fn output_cap(&self) -> Option<u32> {
-        let asked = self.dialect().cap_names().iter().filter_map(|name| self.body.pointer(name));
+        let asked = self.dialect().profile().cap_names.iter().filter_map(|name| self.body.pointer(name));
         asked.map(count).filter(|cap| *cap > 0).min().map(|cap| u32::try_from(cap).unwrap_or(u32::MAX))
     }
 
