@@ -45,6 +45,13 @@ impl Review {
 }
 
 impl Waiver {
+    /// The one of `names` that a model means by `test`, which may be only its end, or else `test` itself.
+    pub fn in_full<'a>(test: &'a str, names: impl Iterator<Item = &'a String>) -> &'a str {
+        let mut fitting =
+            names.filter(|name| name.strip_suffix(test).is_some_and(|start| start.ends_with([':', '.', ' '])));
+        fitting.next().filter(|first| fitting.all(|other| other == *first)).map_or(test, String::as_str)
+    }
+
     /// Whether a waiver of `test` applies to the result called `name`, which may be one of its parameters or subtests.
     pub fn covers(test: &str, name: &str) -> bool {
         let is_part = |rest: &str| test.contains("::") && rest.starts_with(['[', '/', ' ']);

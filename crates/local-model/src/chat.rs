@@ -9,7 +9,8 @@ use crate::Error;
 pub const TOKENIZER_FILE: &str = "tokenizer.json";
 
 /// Who says a message.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     /// Standing instructions.
     System,
@@ -17,16 +18,6 @@ pub enum Role {
     User,
     /// The model.
     Assistant,
-}
-
-impl Role {
-    fn name(self) -> &'static str {
-        match self {
-            Self::System => "system",
-            Self::User => "user",
-            Self::Assistant => "assistant",
-        }
-    }
 }
 
 pub struct Vocabulary {
@@ -68,7 +59,7 @@ impl Vocabulary {
 
     fn open_turn(&self, tokens: &mut Vec<u32>, role: Role, text: &str) -> Result<(), Error> {
         tokens.push(self.turn_start);
-        self.append(tokens, &format!("{}\n{text}", role.name()))
+        self.append(tokens, &format!("{role}\n{text}"))
     }
 
     fn append(&self, tokens: &mut Vec<u32>, text: &str) -> Result<(), Error> {

@@ -1,5 +1,7 @@
 //! What a path says about its file: whether it is a test or documentation. Paths are relative to the repository.
 
+pub use offshoot_patch::names::{file_name, parent as directory};
+
 use crate::language::Family;
 
 const PROSE_DIRECTORIES: &[&str] = &["doc", "docs", "changelog", "changes", "newsfragments"];
@@ -83,16 +85,6 @@ pub fn stem_and_extension(path: &str) -> (&str, String) {
     let file = file_name(path);
     let (stem, extension) = file.rsplit_once('.').unwrap_or((file, ""));
     (stem, extension.to_ascii_lowercase())
-}
-
-/// The last part of a path.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// All of a path but its last part.
-pub fn directory(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(directory, _)| directory)
 }
 
 /// Resolves `.` and `..` without touching the file system.

@@ -6,6 +6,8 @@ use offshoot_syntax::words::identifiers;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::services::object_schema;
+
 const LONGEST_EXPLANATION: usize = 3_000;
 const LONGEST_FAULT: usize = 1_000;
 const MOST_FAULTS: usize = 10;
@@ -40,23 +42,15 @@ impl TryFrom<Value> for Confidence {
 /// The explanation comes first, so that a model has written it by the time it gives its confidence.
 pub(super) fn schema() -> Schema {
     let text = |description: &str| json!({ "type": "string", "description": description });
-    let waiver = json!({
-        "type": "object",
-        "properties": { "test": text("Its name as listed."), "quote": text("The issue's own words that contradict it.") },
-        "required": ["test", "quote"],
-        "additionalProperties": false,
-    });
-    let schema = json!({
-        "type": "object",
-        "properties": {
-            "explanation": text("What the issue requires, and what the patch does about it."),
-            "faults": { "type": "array", "items": text("An input and what goes wrong, or an unrelated edit.") },
-            "waived": { "type": "array", "items": waiver },
-            "confidence": { "type": "integer", "minimum": 0, "maximum": 100, "description": "From 0 to 100." },
-        },
-        "required": ["explanation", "faults", "waived", "confidence"],
-        "additionalProperties": false,
-    });
+    let waiver = object_schema(
+        json!({ "test": text("Its name as listed."), "quote": text("The issue's own words that contradict it.") }),
+    );
+    let schema = object_schema(json!({
+        "explanation": text("What the issue requires, and what the patch does about it."),
+        "faults": { "type": "array", "items": text("An input and what goes wrong, or an unrelated edit.") },
+        "waived": { "type": "array", "items": waiver },
+        "confidence": { "type": "integer", "minimum": 0, "maximum": 100, "description": "From 0 to 100." },
+    }));
     Schema { name: "review".into(), schema }
 }
 
@@ -87,9 +81,7 @@ fn check_waiver(test: &str, quote: &str, issue: &str, checks: &Checks) -> Result
     let refusal = |why: &str| format!("A waiver of {} was refused: {why}.", text::headline(test, 200));
     // The command as a whole stands for every test behind it.
     let failing = || checks.unexcused().filter(|name| *name != crate::checks::COMMAND);
-    let ends_with_it = |name: &&String| name.strip_suffix(test).is_some_and(|start| start.ends_with([':', '.', ' ']));
-    let in_full: Vec<_> = failing().filter(ends_with_it).collect();
-    let test = if let [name] = in_full[..] { name } else { test };
+    let test = Waiver::in_full(test, failing());
 
     if !failing().any(|name| Waiver::covers(test, name)) {
         return Err(refusal("it names no test that this patch fails"));

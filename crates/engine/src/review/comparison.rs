@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{LONGEST_PATCH, Reviewer};
 use crate::error::Result;
 use crate::prompt::prompt;
-use crate::services::Question;
+use crate::services::{Question, object_schema};
 use crate::view::{Judged, PatchView, related_code, show_shared_hunks_once, some_of};
 
 /// What a comparison answers.
@@ -38,15 +38,10 @@ impl Reviewer<'_> {
         });
         let values = json!({ "issue": self.issue(), "patches": shown.collect::<Vec<_>>(), "related": related });
         let choice = format!("The number of the best patch, from 1 to {count}, or 0 if only running code could tell.");
-        let schema = json!({
-            "type": "object",
-            "properties": {
-                "explanation": { "type": "string", "description": "Where they differ, and which is right there." },
-                "choice": { "type": "integer", "minimum": 0, "maximum": count, "description": choice },
-            },
-            "required": ["explanation", "choice"],
-            "additionalProperties": false,
-        });
+        let schema = object_schema(json!({
+            "explanation": { "type": "string", "description": "Where they differ, and which is right there." },
+            "choice": { "type": "integer", "minimum": 0, "maximum": count, "description": choice },
+        }));
         let question = Question {
             actor: Actor::helper(Role::Reviewer, "comparison"),
             model: self.model,

@@ -14,7 +14,7 @@ use crate::agent::Helper;
 use crate::error::Result;
 use crate::hash::{generator, hash};
 use crate::prompt::{Prompt, prompt};
-use crate::services::{Question, Services};
+use crate::services::{Question, Services, object_schema};
 use crate::view::{PatchView, related_code, show_shared_hunks_once, some_of};
 
 pub(super) const SYSTEM: Prompt = prompt!("selector");
@@ -112,12 +112,9 @@ pub(super) fn pick_schema(lowest: usize, patches: usize) -> Value {
 /// The explanation comes first, so that a model has written it by the time it answers.
 /// It is not named `reasoning`, which Anthropic may refuse as an attempt to extract the model's own.
 fn answer_schema(name: &str, answer: Value) -> Value {
-    json!({
-        "type": "object",
-        "properties": { "explanation": { "type": "string", "description": "Why, in a few sentences." }, name: answer },
-        "required": ["explanation", name],
-        "additionalProperties": false,
-    })
+    object_schema(
+        json!({ "explanation": { "type": "string", "description": "Why, in a few sentences." }, name: answer }),
+    )
 }
 
 /// The candidates as one voter sees them.

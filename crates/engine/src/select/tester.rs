@@ -1,9 +1,9 @@
 //! The tester agent: it picks the existing tests that bear on the issue, may waive those that the issue contradicts,
 //! and writes tests meant to split the finalists.
 
-use std::collections::BTreeSet;
-
-use offshoot_history::{Actor, Checks, Event, Reproduction, ReproductionFile, Role, TestPlan, TesterWaiver, text};
+use offshoot_history::{
+    Actor, Checks, Event, Reproduction, ReproductionFile, Role, TestPlan, TesterWaiver, Waiver, text,
+};
 use offshoot_model::ToolSpec;
 use offshoot_sandbox::{Sandbox, patch};
 use serde::Deserialize;
@@ -111,12 +111,9 @@ fn plan_of(checker: &Checker, answer: Answer, checks: &[Checks], sandbox: &mut S
     let chosen =
         answer.existing_tests.iter().filter_map(|test| checker.test_file(test)).take(MAX_CHOSEN_FILES).collect();
 
-    let in_full = |waiver: TesterWaiver| {
-        let ends_with_it =
-            |name: &&String| name.strip_suffix(&waiver.test).is_some_and(|start| start.ends_with([':', '.', ' ']));
-        let names: BTreeSet<_> = checks.iter().flat_map(broken).filter(ends_with_it).collect();
-        let test = names.first().filter(|_| names.len() == 1).map_or(waiver.test, |name| name.to_string());
-        TesterWaiver { test, reason: waiver.reason }
+    let in_full = |TesterWaiver { test, reason }| TesterWaiver {
+        test: Waiver::in_full(&test, checks.iter().flat_map(broken)).into(),
+        reason,
     };
     // Waiving the exit status would waive every test behind it.
     let is_sound = |waiver: &TesterWaiver| waiver.test != crate::checks::COMMAND && !waiver.reason.trim().is_empty();

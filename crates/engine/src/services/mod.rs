@@ -20,7 +20,7 @@ pub use models::{Connections, Models};
 use offshoot_history::Settings;
 use offshoot_sandbox::Workspace;
 use offshoot_syntax::CodeGraph;
-pub use question::Question;
+pub use question::{Question, object_schema};
 pub use reading::{DetachedServices, ReadingServices};
 pub use workers::Workers;
 

@@ -52,7 +52,7 @@ pub struct Models {
     connections: Connections,
     seed: u64,
     pub(super) journal: Arc<Journal>,
-    pub(super) memos: Arc<Memos>,
+    pub(crate) memos: Arc<Memos>,
 }
 
 impl Models {

@@ -3,6 +3,7 @@
 use offshoot_history::Actor;
 use offshoot_model::{ErrorKind, Message, Model, Request, Schema};
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::Models;
 use crate::error::Result;
@@ -24,7 +25,7 @@ pub struct Question<'a> {
 impl Question<'_> {
     /// The answer, or `None` if the reply is broken or cannot be afforded. No question is paid for twice in a run.
     pub fn ask<T: DeserializeOwned>(&self, models: &Models) -> Result<Option<T>> {
-        let identity = serde_json::json!([self.actor, self.model.spec().name, self.system, self.parts]);
+        let identity = json!([self.actor, self.model.spec().name, self.system, self.parts]);
         let key = format!("question {}", blake3::hash(identity.to_string().as_bytes()));
         let messages: Vec<_> = self.parts.iter().copied().map(Message::User).collect();
         let shared = [messages.len().saturating_sub(1)];
@@ -48,6 +49,12 @@ impl Question<'_> {
             },
         }
     }
+}
+
+/// The schema of an object that has all of these properties, and no others.
+pub fn object_schema(properties: Value) -> Value {
+    let required: Vec<_> = properties.as_object().into_iter().flat_map(|fields| fields.keys()).collect();
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
 /// Servers that ignore the schema let the model wrap its JSON in prose or a code fence.

@@ -17,7 +17,6 @@ pub struct ReadingServices<'a> {
     pub settings: &'a Settings,
     /// Stores the reviews and their cost.
     pub journal: &'a Journal,
-    pub(crate) memos: &'a Memos,
     pub(crate) models: &'a Models,
     pub(crate) prompts: &'a Prompts,
     pub(crate) workers: Workers,
@@ -28,15 +27,7 @@ pub struct ReadingServices<'a> {
 impl Services {
     pub(crate) fn reading(&self) -> ReadingServices<'_> {
         let Services { settings, journal, models, prompts, workers, graph, .. } = self;
-        ReadingServices {
-            settings,
-            journal,
-            memos: &models.memos,
-            models,
-            prompts,
-            workers: *workers,
-            graph: Some(graph),
-        }
+        ReadingServices { settings, journal, models, prompts, workers: *workers, graph: Some(graph) }
     }
 }
 
@@ -63,14 +54,6 @@ impl DetachedServices {
     /// As a review takes them.
     pub fn reading(&self) -> ReadingServices<'_> {
         let DetachedServices { settings, journal, models, prompts, graph } = self;
-        ReadingServices {
-            settings,
-            journal,
-            memos: &models.memos,
-            models,
-            prompts,
-            workers: Workers(settings.jobs),
-            graph: graph.as_ref(),
-        }
+        ReadingServices { settings, journal, models, prompts, workers: Workers(settings.jobs), graph: graph.as_ref() }
     }
 }

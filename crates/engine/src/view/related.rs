@@ -50,7 +50,7 @@ pub(crate) fn related_code(services: ReadingServices, candidate: &Candidate, vie
     let calls = calls_in(&fix);
     let names = changed.iter().map(|function| function.name.as_str()).chain(calls.iter().map(|call| &*call.name));
     let code = whole.narrowed_to(&names.collect::<Vec<_>>());
-    let places = services.memos.get_or_compute("places", || Ok(places_for(graph, &services.settings.issue)))?;
+    let places = services.models.memos.get_or_compute("places", || Ok(places_for(graph, &services.settings.issue)))?;
     let kinds = [
         calls.iter().flat_map(|call| definition_of(&code, call)).collect(),
         changed.iter().flat_map(|function| callers(&code, function)).collect(),

@@ -15,7 +15,8 @@ pub(crate) const MAX_SOURCE_BYTES: usize = 4 << 20;
 /// Error recovery can take quadratic time on text that is not in the language at all.
 const MAX_PARSE_TIME: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::EnumCount)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Grammar {
     Python,
     JavaScript,
@@ -32,24 +33,9 @@ pub(crate) enum Grammar {
 }
 
 impl Grammar {
-    pub const COUNT: usize = Self::Php as usize + 1;
-
+    /// A grammar has the name of its language.
     pub fn of(path: &str) -> Option<Self> {
-        Some(match Language::of(path)?.name {
-            "python" => Self::Python,
-            "javascript" => Self::JavaScript,
-            "typescript" => Self::TypeScript,
-            "tsx" => Self::Tsx,
-            "rust" => Self::Rust,
-            "go" => Self::Go,
-            "java" => Self::Java,
-            "c" => Self::C,
-            "cpp" => Self::Cpp,
-            "csharp" => Self::CSharp,
-            "ruby" => Self::Ruby,
-            "php" => Self::Php,
-            _ => return None,
-        })
+        Language::of(path)?.name.parse().ok()
     }
 
     /// Like [`Self::of`], but reads a header without any C++ as C, whose grammar is several times faster to load.

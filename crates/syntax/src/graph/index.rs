@@ -14,6 +14,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
+use strum::EnumCount;
 use tree_sitter::{Node, Query, QueryCursor, StreamingIterator};
 
 use super::text::name_parts;
@@ -25,8 +26,9 @@ const MAX_OWNERS: usize = 8;
 const MAX_QUERY_DEPTH: u32 = 200;
 
 /// What a definition defines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     /// Also a struct, union, enum or record.
     Class,
@@ -49,23 +51,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    const NAMES: [(Self, &str); 9] = [
-        (Self::Class, "class"),
-        (Self::Interface, "interface"),
-        (Self::Type, "type"),
-        (Self::Module, "module"),
-        (Self::Impl, "impl"),
-        (Self::Function, "function"),
-        (Self::Method, "method"),
-        (Self::Macro, "macro"),
-        (Self::Variable, "variable"),
-    ];
-
-    /// As listings show it.
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
-    }
-
     pub(super) fn has_methods(self) -> bool {
         matches!(self, Self::Class | Self::Interface | Self::Impl)
     }
@@ -130,7 +115,7 @@ impl Index {
                         name = Some(name.map_or(part.start, |first: Range<usize>| first.start)..part.end);
                     }
                     "owner" => owner = Some(declared_name(node).byte_range()),
-                    other => definition = Kind::NAMES.iter().find(|kind| kind.1 == other).map(|kind| (kind.0, node)),
+                    other => definition = other.parse().ok().map(|kind| (kind, node)),
                 }
             }
             if let (Some((kind, node)), Some(name)) = (definition, name) {

@@ -22,7 +22,6 @@ use serde::Serialize;
 
 use crate::edit::FileEdit;
 use crate::grammar::Grammar;
-use cache::Cache;
 pub use definitions::{Definition, Definitions, Outline, OutlineError, Wanted};
 pub use index::Kind;
 pub use references::{Reference, References, Role};
@@ -31,14 +30,14 @@ pub use search::{Chunk, SearchResults};
 /// The code under one directory. Its files are listed once, at the first query, and read at every query.
 pub struct CodeGraph {
     root: PathBuf,
-    cache: Cache,
+    cache_dir: PathBuf,
     paths: OnceLock<Vec<String>>,
 }
 
 impl CodeGraph {
     /// Does no I/O. `cache_dir` may be shared by any runs and repositories, and deleted at any time.
     pub fn open(root: &Path, cache_dir: &Path) -> Self {
-        Self { root: root.to_owned(), cache: Cache::new(cache_dir), paths: OnceLock::new() }
+        Self { root: root.to_owned(), cache_dir: cache_dir.to_owned(), paths: OnceLock::new() }
     }
 
     /// The code as it is after `edits`, of which only `path` and `after` are read.
@@ -91,7 +90,7 @@ impl View<'_> {
 
     fn index(&self, file: &files::File) -> index::Index {
         let Some(language) = Grammar::of_source(file.path, &file.bytes) else { return index::Index::default() };
-        self.graph.cache.get_or_build(language, &file.bytes)
+        cache::get_or_build(&self.graph.cache_dir, language, &file.bytes)
     }
 
     /// The first `limit` results from `paths`, in order, and whether there may be more. Later files are not parsed.

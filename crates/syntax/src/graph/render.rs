@@ -11,8 +11,8 @@ const MAX_CHUNK_LINES: usize = 30;
 
 impl Display for Definition {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let Self { path, start_line, end_line, qualified_name, .. } = self;
-        write!(out, "{path}:{start_line}-{end_line} {} {qualified_name}", self.kind.name())
+        let Self { path, start_line, end_line, kind, qualified_name, .. } = self;
+        write!(out, "{path}:{start_line}-{end_line} {kind} {qualified_name}")
     }
 }
 

@@ -94,10 +94,9 @@ fn every_definition_is_outlined_and_found_by_name() {
         let repository = Repository::with(&[(path, source)]);
         let view = repository.graph.view(&[]);
         let outline = view.outline(path).unwrap().definitions;
-        let listed: Vec<_> =
-            outline.iter().map(|each| format!("{} {}", each.kind.name(), each.qualified_name)).collect();
+        let listed: Vec<_> = outline.iter().map(|each| format!("{} {}", each.kind, each.qualified_name)).collect();
         assert_eq!(listed.join(", "), *expected, "{path}");
-        for definition in outline.iter().filter(|definition| definition.kind.name() != "impl") {
+        for definition in outline.iter().filter(|definition| definition.kind.to_string() != "impl") {
             let found = view.definitions(&definition.qualified_name, Wanted::Any, 10).definitions;
             assert!(found.iter().any(|each| each.line == definition.line), "{definition}");
         }

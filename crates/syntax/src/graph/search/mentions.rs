@@ -1,20 +1,12 @@
 //! The files, traceback frames and identifiers that a query names outright.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::grammar::Grammar;
 use crate::graph::files::File;
 use crate::graph::prefilter::could_define;
 use crate::graph::text::words;
-
-/// A path or a dotted name, and the line number after it as tracebacks, compilers and links write one.
-static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"([A-Za-z0-9_-]+(?:(?:[./\\]|::)[A-Za-z0-9_-]+)+)(?:(?:", line |:|#L|\()([0-9]{1,7}))?"#)
-        .expect("a valid pattern")
-});
 
 /// Files that stand for their directory.
 const PACKAGE_STEMS: &[&str] = &["__init__", "mod", "index"];
@@ -33,7 +25,9 @@ pub(super) fn named_files<'a>(query: &str, paths: &[&'a str]) -> FxHashMap<&'a s
         by_stem.entry(module.last().copied().unwrap_or_default()).or_default().push((path, module));
     }
     let mut named: FxHashMap<&str, NamedFile> = FxHashMap::default();
-    for place in PLACE.captures_iter(query) {
+    // A path or a dotted name, and the line number after it as tracebacks, compilers and links write one.
+    let places = regex!(r#"([A-Za-z0-9_-]+(?:(?:[./\\]|::)[A-Za-z0-9_-]+)+)(?:(?:", line |:|#L|\()([0-9]{1,7}))?"#);
+    for place in places.captures_iter(query) {
         let parts: Vec<&str> = place[1].split(['.', '/', '\\', ':']).filter(|part| !part.is_empty()).collect();
         let mut fits = Vec::new();
         for (end, stem) in parts.iter().enumerate() {
