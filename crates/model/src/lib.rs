@@ -9,6 +9,7 @@ mod catalog;
 mod conversation;
 mod dialect;
 mod error;
+mod json;
 #[cfg(feature = "local")]
 mod local;
 mod model;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Catalog, DatedPrice, Listing, Reasoning, today, version_in};
-use crate::dialect::items;
+use crate::json::items;
 use crate::price::LongPrompt;
 use crate::{ModelError, Price};
 

@@ -20,6 +20,7 @@ pub(crate) use reshape::Reshape;
 pub(crate) use responses::Responses;
 
 use crate::catalog::Reasoning;
+use crate::json::{append, count, items, objects, take, text};
 use crate::{ModelSpec, Request, Stop, ToolCall, Usage};
 
 /// What is true of a dialect in every request.
@@ -171,38 +172,6 @@ impl Reply {
             self.raw = Value::Array(blocks).to_string();
         }
         self
-    }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn count(value: &Value) -> u64 {
-    value.as_u64().or(value.as_f64().map(|number| number as u64)).unwrap_or(0)
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Moves a field out. Unlike indexing, it cannot panic on a value of the wrong type.
-fn take(value: &mut Value, pointer: &str) -> Value {
-    value.pointer_mut(pointer).map(Value::take).unwrap_or_default()
-}
-
-/// The objects in an array. Anything else in a list of blocks is noise.
-fn objects(value: Value) -> Vec<Value> {
-    match value {
-        Value::Array(values) => values.into_iter().filter(Value::is_object).collect(),
-        _ => Vec::new(),
-    }
-}
-
-fn append(field: &mut Value, more: &str) {
-    match field {
-        Value::String(so_far) => so_far.push_str(more),
-        other => *other = more.into(),
     }
 }
 

@@ -152,7 +152,7 @@ impl Failure {
         // A gateway passes on the provider's own words here.
         let said = [said.as_str(), error["metadata"]["raw"].as_str().unwrap_or_default()].join(" ");
         let labels = ["type", "code", "param", "status"].map(|field| error[field].as_str().unwrap_or_default());
-        let details = crate::dialect::items(&error["details"]);
+        let details = crate::json::items(&error["details"]);
         let quotas = details.iter().filter_map(|detail| detail["violations"][0]["quotaId"].as_str());
         let clues =
             [said.as_str()].into_iter().chain(labels).chain(quotas).collect::<Vec<_>>().join(" ").to_lowercase();
