@@ -36,6 +36,10 @@ pub struct Candidate {
     pub summary: Option<String>,
     /// Its author followed advice from the user that the others did not have.
     pub hinted: bool,
+    /// It was made before the user's latest follow-up, so it cannot win.
+    pub is_outdated: bool,
+    /// The files in which it differs from the patch that the user followed up on, if they did.
+    pub changed_for_follow_up: Option<Vec<String>>,
     /// Tests that the source of a given patch reports it to break.
     pub reported_regressions: Vec<String>,
 }
@@ -76,7 +80,13 @@ impl Candidate {
         let any_finished = tree.attempts.iter().any(|attempt| attempt.is_finished() && attempt.has_patch());
         let competes = |attempt: &Attempt| attempt.is_finished() || attempt.ending.is_none() || !any_finished;
         let attempts = (0..tree.attempts.len()).filter(|&index| competes(&tree.attempts[index]));
-        given.chain(attempts.map(|index| Candidate::describe(tree, index))).collect()
+        let follow_up = tree.follow_up().unwrap_or(0);
+        let describe = |index: usize| Candidate {
+            is_outdated: index < follow_up,
+            fault: (index < follow_up).then(|| "was made before the follow-up".to_owned()),
+            ..Candidate::describe(tree, index)
+        };
+        given.chain(attempts.map(describe)).collect()
     }
 
     pub(crate) fn describe(tree: &Tree, index: usize) -> Candidate {
@@ -112,6 +122,10 @@ impl Candidate {
             },
             Err(error) => self.fault = Some(error.to_string()),
         }
+        let earlier = services.journal.tree().patch_before_follow_up();
+        let earlier = earlier.and_then(|patch| services.workspace.changes_of(patch.as_bytes()).ok());
+        self.changed_for_follow_up =
+            earlier.map(|earlier| Change::between(&earlier, &self.changes).into_iter().map(|it| it.path).collect());
     }
 }
 

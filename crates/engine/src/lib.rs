@@ -36,5 +36,5 @@ mod view;
 
 pub use error::{Error, Result};
 pub use review::is_wanted as asks_for_reviews;
-pub use run::{Retry, Run, Submission};
+pub use run::{FollowUp, Retry, Run, Submission};
 pub use services::Observer;

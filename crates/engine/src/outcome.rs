@@ -182,7 +182,8 @@ impl CandidateOutcome {
 
     fn of(tree: &Tree, index: usize, candidate: Candidate, assessment: Option<&Assessment>) -> CandidateOutcome {
         let attempt = candidate.attempt.map(|index| &tree.attempts[index]);
-        let checks = assessment.map(|assessment| &assessment.checks).or_else(|| attempt?.checks.as_ref());
+        let checks = assessment.filter(|_| !candidate.is_outdated).map(|assessment| &assessment.checks);
+        let checks = checks.or_else(|| attempt?.checks.as_ref());
         let checks = checks.cloned().unwrap_or_default();
         let from = attempt.and_then(|attempt| attempt.start.from);
         CandidateOutcome {

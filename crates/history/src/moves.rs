@@ -52,6 +52,9 @@ pub struct Start {
     /// The attempts whose patches the note shows. This attempt is not independent of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shown: Vec<usize>,
+    /// The note asks for more than the issue did, so the attempts before this one can no longer win.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_follow_up: bool,
 }
 
 impl Start {

@@ -9,6 +9,7 @@ mod input;
 mod issue_source;
 #[cfg(feature = "local")]
 mod local_model;
+mod patch_source;
 #[cfg(test)]
 mod reference;
 mod report;

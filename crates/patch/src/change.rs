@@ -1,5 +1,7 @@
 //! A file's whole content before and after a patch, and how that merges with a third version.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// Larger files are left out of a patch.
@@ -45,6 +47,15 @@ impl Change {
     /// The change that takes this one back.
     pub fn reversed(&self) -> Change {
         Change { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+    }
+
+    /// What turns the files that `from` makes into those that `to` makes. Both start from the same files.
+    pub fn between(from: &[Change], to: &[Change]) -> Vec<Change> {
+        let mut by_path: BTreeMap<_, _> = from.iter().map(|change| (&change.path, change.reversed())).collect();
+        for change in to {
+            by_path.entry(&change.path).or_insert_with(|| change.clone()).after.clone_from(&change.after);
+        }
+        by_path.into_values().filter(|change| change.before != change.after).collect()
     }
 
     /// The same change, made to a file that has since become `now`. `None` is a conflict.

@@ -26,3 +26,15 @@ pub(crate) fn without_git_settings(name: &str, directory: &Path) -> Command {
     command.env("GIT_CEILING_DIRECTORIES", directory.parent().unwrap_or(directory));
     command
 }
+
+/// Git in a checkout, with the user's settings. No hook runs: hooks may live in the working tree, where an earlier
+/// patch could have written them.
+pub(crate) fn quiet_git(directory: &Path) -> Command {
+    let mut command = Command::new("git");
+    for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false"] {
+        command.args(["-c", setting]);
+    }
+    command.arg("--no-optional-locks").current_dir(directory).stdin(Stdio::null());
+    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    command
+}

@@ -47,7 +47,7 @@ pub fn limit_on_base(executor: TestExecutor) -> Duration {
     executor.limits().command.mul_f64(SLOW_SHARE).max(Duration::from_secs(1))
 }
 
-fn describe(command: &str, report: &Report) -> String {
+pub fn describe(command: &str, report: &Report) -> String {
     let ending = report.exit.map_or("ran out of time".into(), |status| format!("exits with status {status}"));
     format!("`{command}` {ending}:\n{}\n", report.output)
 }

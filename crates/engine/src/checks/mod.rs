@@ -73,6 +73,11 @@ impl Checker {
         if self.runs_anything() || self.settings.service.is_some() { probe::all(self.executor()) } else { Ok(()) }
     }
 
+    /// How the `--accept` command fails on the base. It is an error if it does not.
+    pub(crate) fn failure_of_accept(&self) -> Result<String> {
+        probe::failure_of_accept(self.executor())
+    }
+
     /// Runs the base's tests ahead of the first check. Errors are not remembered, so that check meets any that this does.
     pub(crate) fn run_base_early(&self) {
         // Where sandboxes take turns, this would only hold up the first attempt.
@@ -155,6 +160,9 @@ impl Checker {
             results.insert(key, (depth, plan.is_some(), checks.clone()));
         }
         drop(results);
+        if candidate.changed_for_follow_up.as_ref().is_some_and(Vec::is_empty) {
+            checks.fault = Some("is the same as before the follow-up".into());
+        }
         if self.settings.tests != Tests::Off && checks.passed() {
             checks.reproduction = own_tests::run_reproduction(executor, candidate, &checks)?;
         }

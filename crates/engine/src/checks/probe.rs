@@ -61,6 +61,18 @@ pub fn all(executor: TestExecutor) -> Result<()> {
     }
 }
 
+pub fn failure_of_accept(executor: TestExecutor) -> Result<String> {
+    let command = executor.checker.settings.accept.as_deref().unwrap_or_default();
+    can_start(executor, "--accept", command)?;
+    executor.checker.journal.doing(None, format!("trying `{command}`"))?;
+    let report = executor.command(command, &[], commands::limit_on_base(executor))?;
+    if report.passes(COMMAND) {
+        let advice = "Give a command that fails now, or describe the issue.";
+        return Err(Error::Usage(format!("the --accept command passes already, so there is nothing to fix. {advice}")));
+    }
+    Ok(commands::describe(command, &report))
+}
+
 /// Starts the suite, and stops it once it has shown that it works.
 fn suite(executor: TestExecutor, suite: &Suite) -> Result<()> {
     let project = &executor.setup.project;

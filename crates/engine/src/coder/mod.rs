@@ -9,14 +9,14 @@ use std::sync::Arc;
 
 use offshoot_history::{Actor, CoderKind, Ending, Event, OpeningPrompt, Settings, Start, StepOutline, path};
 use offshoot_model::{ErrorKind, Model};
-use offshoot_sandbox::Checkpoint;
+use offshoot_sandbox::{Change, Checkpoint, Sandbox};
 pub use outside::{check_agents, check_programs, find_programs, show_programs};
 use serde_json::{Value, json};
 
 use crate::agent::{Agent, ending_of};
 use crate::agent::{StopRule, rewind_to_intact};
 use crate::checks::Checker;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::services::Services;
 
 const MOST_UNCOMMITTED: usize = 20;
@@ -55,12 +55,29 @@ impl<'a> Assignment<'a> {
         work: impl FnOnce(&mut Agent<'a>, StopRule) -> Result<Ending>,
     ) -> Result<Finish> {
         let mut agent = Agent::resume(self.services, self.actor.clone(), self.model, opening, &Checkpoint::default())?;
+        self.place_starting_patch(&mut agent.toolbox.sandbox)?;
         (agent.inherited, agent.note) = (self.start.from.map_or(0, |from| from.kept), self.start.note.clone());
         let checker = self.checker;
         agent.late_note = Box::new(move || checker.failing_on_base().filter(|failing| !failing.is_empty()));
         let ending = work(&mut agent, self.stop_rule).or_else(|error| ending_of(self.services, error))?;
         Ok(Finish { ending, left_out: agent.toolbox.into_left_out() })
     }
+
+    /// Before an attempt's first step, which then records the patch among its edits.
+    fn place_starting_patch(&self, sandbox: &mut Sandbox) -> Result<()> {
+        if self.services.journal.tree().steps(&self.actor).is_empty() {
+            sandbox.apply(&starting_changes(self.services)?)?;
+        }
+        Ok(())
+    }
+}
+
+/// The changes of the run's starting patch. It is an error if that does not apply.
+pub fn starting_changes(services: &Services) -> Result<Vec<Change>> {
+    let Some(patch) = &services.settings.starting_patch else { return Ok(Vec::new()) };
+    services.workspace.changes_of(patch.as_bytes()).map_err(|error| {
+        Error::Usage(format!("the patch to refine no longer fits the checkout ({error}). Apply it first, then refine."))
+    })
 }
 
 /// Works on an attempt from wherever it stands until it ends or pauses, and records that.
@@ -115,6 +132,7 @@ fn task_values(&Assignment { services, checker, .. }: &Assignment, agents_md: Op
         "layout": layout::describe(services.workspace.base_dir()),
         "test_command": checker.test_command(),
         "failing": checker.failing_on_base(),
+        "has_starting_patch": settings.starting_patch.is_some(),
         "accept": settings.accept,
         "check": settings.check,
         "service": settings.service,

@@ -1,17 +1,19 @@
 //! Wires a run's services together, and is the engine's interface: settings go in, and events and a verdict come out.
 
 mod given;
+mod refine;
 mod retry;
 
 use std::sync::Arc;
 
 pub use given::Submission;
 use offshoot_history::store::{RunLock, Store, StoredRun};
-use offshoot_history::{Event, Settings, Tree};
+use offshoot_history::{Event, Settings, Tree, text};
 use offshoot_model::Budget;
 use offshoot_sandbox::Workspace;
 use offshoot_syntax::CodeGraph;
 use parking_lot::MappedMutexGuard;
+pub use refine::FollowUp;
 pub use retry::Retry;
 
 use crate::checks::Checker;
@@ -20,6 +22,8 @@ use crate::prompt::Prompts;
 use crate::services::{Connections, McpServers};
 use crate::services::{Journal, Memos, Models, Observer, Services, Workers};
 use crate::{coder, scheduler, select, strategy};
+
+const LONGEST_FAILURE: usize = 8_000;
 
 /// A run that this process is working on. Dropping it lets go of the run's files and of the checkout.
 pub struct Run {
@@ -64,10 +68,10 @@ impl Run {
         let database = stored.database()?;
         let mut tree = database.tree()?;
         adjust(Arc::make_mut(&mut tree.settings));
-        let settings = Arc::clone(&tree.settings);
+        let settings = Settings::clone(&tree.settings);
         let connections = connect(&settings)?;
         let journal = Journal::new(stored.clone(), database, tree, observer);
-        journal.propose(Event::Configured(settings))?;
+        journal.propose(Event::Configured(Arc::new(Settings { issue: journal.mask(settings.issue), ..settings })))?;
         Run::assemble(store, connections, journal, lock)
     }
 
@@ -94,7 +98,27 @@ impl Run {
             mcp,
         };
         coder::check_programs(&services)?;
-        Ok(Run { stored, checker: Checker::new(&services), services, _lock: lock })
+        coder::starting_changes(&services)?;
+        Run { stored, checker: Checker::new(&services), services, _lock: lock }.with_failure_in_issue()
+    }
+
+    /// An issue that only names the `--accept` command gets that command's output, for every model to see.
+    fn with_failure_in_issue(mut self) -> Result<Run> {
+        let Services { settings, journal, .. } = &self.services;
+        if settings.issue_of_accept().as_ref() != Some(&settings.issue) {
+            return Ok(self);
+        }
+        let failure = self.checker.failure_of_accept()?;
+        let issue = journal.mask(format!(
+            "{}\n\nFind why it fails, and correct the cause in the code that it runs. At present {}",
+            settings.issue,
+            text::clip(failure.trim_end(), LONGEST_FAILURE)
+        ));
+        let settings = Arc::new(Settings { issue, ..Settings::clone(settings) });
+        journal.record(Event::Configured(Arc::clone(&settings)))?;
+        self.services.settings = settings;
+        self.checker = Checker::new(&self.services);
+        Ok(self)
     }
 
     /// Takes the run from wherever it stands to its verdict. After an error, [`Run::reopen`] goes on from there.

@@ -2,6 +2,7 @@
 
 use offshoot_history::{BranchPoint, Event, MAX_ATTEMPTS, Move, Start, Tree, path, text};
 
+use super::refine;
 use crate::candidate::Candidate;
 use crate::error::{Error, Result};
 use crate::services::Services;
@@ -34,7 +35,12 @@ impl Retry {
         // A user who names the step knows what went wrong there, so only the hint is added.
         let told =
             self.from.map_or_else(|| strategy::hindsight::with_note(&tree, Start::default()), |_| Start::default());
-        let note = told.note.into_iter().chain(hint.clone()).reduce(|tried, hint| format!("{tried}\n\n{hint}"));
+        let note = told
+            .note
+            .into_iter()
+            .chain(refine::reminder(&tree))
+            .chain(hint.clone())
+            .reduce(|tried, hint| format!("{tried}\n\n{hint}"));
         let mut starts: Vec<Start> = Vec::new();
         for _ in 0..self.attempts {
             let start = match from.or(self.from) {
@@ -53,7 +59,7 @@ impl Retry {
         Ok(starts.into_iter().map(Move::from).collect())
     }
 
-    fn check(&self, services: &Services, tree: &Tree) -> Result<(), String> {
+    pub(super) fn check(&self, services: &Services, tree: &Tree) -> Result<(), String> {
         let id = &services.journal.stored.id;
         if !tree.given.is_empty() {
             return Err(format!("run {id} only chose among given patches. Use `offshoot solve` to make attempts."));
@@ -93,5 +99,10 @@ fn check_point(services: &Services, tree: &Tree, from: BranchPoint) -> Result<()
 fn best_first_edit(tree: &Tree) -> Option<BranchPoint> {
     let winner = tree.verdict.as_ref()?.winner?;
     let attempt = Candidate::list(tree).get(winner)?.attempt?;
-    Some(BranchPoint { attempt, kept: path::first_edit(&tree.attempts[attempt].steps)? })
+    // What the user has accepted and built on is not redone.
+    let kept = match tree.refined_by(attempt).first() {
+        Some(&refined) => tree.attempts[refined].steps.len(),
+        None => path::first_edit(&tree.attempts[attempt].steps)?,
+    };
+    Some(BranchPoint { attempt, kept })
 }

@@ -60,7 +60,8 @@ fn decide(strategy: &dyn strategy::Strategy, tree: &Tree) -> Decision {
         return Decision::Stop(StopReason::Budget);
     }
     match tree {
-        Tree { retried: true, .. } => Decision::Stop(StopReason::Attempts),
+        Tree { retried: true, .. } => strategy::auto::repair::of_follow_up(tree)
+            .map_or(Decision::Stop(StopReason::Attempts), |repair| Decision::Wave(vec![repair.into()])),
         Tree { given, .. } if !given.is_empty() => Decision::Stop(StopReason::Given),
         _ => strategy.next(tree),
     }

@@ -217,7 +217,7 @@ impl<'a> CandidateSet<'a> {
     }
 
     pub fn into_verdict_without_winner(self) -> Verdict {
-        let faults = self.candidates.iter().filter_map(|candidate| {
+        let faults = self.candidates.iter().filter(|it| !it.is_outdated).filter_map(|candidate| {
             let fault = candidate.fault.as_ref()?;
             Some(format!("{}: {fault}", candidate.label))
         });

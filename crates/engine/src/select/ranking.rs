@@ -214,6 +214,9 @@ impl Ranking {
         };
         let (stage, reason) = match set.first_stage_with_one_cluster() {
             Some(record) if set.candidates.len() == 1 => (record.stage, "it is the only candidate".to_owned()),
+            Some(record) if set.candidates.iter().filter(|it| !it.is_outdated).count() == 1 => {
+                (record.stage, "it is the only attempt at the follow-up".to_owned())
+            }
             Some(record) if put_others_out(record.stage) => (record.stage, record.reason.clone()),
             _ => self.lead.clone(),
         };

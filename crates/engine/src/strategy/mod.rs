@@ -2,7 +2,7 @@
 //!
 //! To add one, write a file that implements [`Strategy`] and submits it as `sample.rs` does, and add its `mod` line.
 
-mod auto;
+pub(crate) mod auto;
 #[cfg(test)]
 mod fixtures;
 pub(crate) mod hindsight;

@@ -48,9 +48,11 @@ impl PatchView {
         view
     }
 
-    fn add(&mut self, mut file: FileDiff, Judged { facts, checks, .. }: Judged) {
+    fn add(&mut self, mut file: FileDiff, Judged { candidate, facts, checks }: Judged) {
         let path = file.path().to_owned();
-        let is_fix = !facts.changes_code || facts.footprint.includes(&path);
+        // A follow-up often asks for the tests or documentation that are otherwise only named.
+        let is_asked_for = candidate.changed_for_follow_up.iter().flatten().any(|it| *it == path);
+        let is_fix = !facts.changes_code || facts.footprint.includes(&path) || is_asked_for;
         let is_edited_test = !is_fix && file.old.is_some() && !is_prose(&path);
         // A line that is only added can still disable a test, and the checks say when one has.
         if is_edited_test && checks.contested.is_empty() && checks.regressions.is_empty() {

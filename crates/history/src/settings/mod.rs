@@ -27,6 +27,9 @@ pub struct Settings {
     pub repository: PathBuf,
     /// The text of the issue.
     pub issue: String,
+    /// A patch that is in place when an attempt starts from the root, and that the issue asks to refine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starting_patch: Option<String>,
     /// The patches are given, so no attempt is ever made.
     pub only_chooses: bool,
     /// Attempts from the root take these in rotation. Empty when choosing among given patches without a model.
@@ -91,6 +94,7 @@ impl Default for Settings {
         Settings {
             repository: PathBuf::new(),
             issue: String::new(),
+            starting_patch: None,
             only_chooses: false,
             coders: Vec::new(),
             role_models: BTreeMap::new(),
@@ -131,6 +135,11 @@ impl Settings {
     /// The names of the coders' models.
     pub fn coder_names(&self) -> Vec<&str> {
         self.coders.iter().map(|spec| spec.name.as_str()).collect()
+    }
+
+    /// The issue of a run that was given only `--accept`, until the command's output is added to it.
+    pub fn issue_of_accept(&self) -> Option<String> {
+        self.accept.as_ref().map(|command| format!("Make `{}` pass", command.trim()))
     }
 
     /// Says what is wrong with the values, and how to correct it.

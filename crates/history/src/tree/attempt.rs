@@ -5,6 +5,7 @@ use crate::event::Ending;
 use crate::moves::{Expansion, Start};
 use crate::path;
 use crate::review::Review;
+use crate::settings::Settings;
 use crate::step::StepOutline;
 use crate::verdict::NoChange;
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use offshoot_model::Usage;
 pub struct Attempt {
     /// How it began.
     pub start: Start,
+    /// The run's settings when it began, with the follow-ups that the issue had then.
+    pub settings: Arc<Settings>,
     /// The whole path, inherited steps included.
     pub steps: Vec<Arc<StepOutline>>,
     /// Where tree search wants it to pause.

@@ -182,7 +182,8 @@ impl Tree {
                     None => Vec::new(),
                 };
                 self.valued.add_attempt(start.from);
-                self.attempts.push(Attempt { start, steps, expansion, ..Attempt::default() });
+                let settings = Arc::clone(&self.settings);
+                self.attempts.push(Attempt { start, settings, steps, expansion, ..Attempt::default() });
                 self.attempts.len() - 1
             }
             Move::Continue { attempt: index, expansion } => {
@@ -249,6 +250,34 @@ impl Tree {
             self.attempts[reader].start.shown.iter().any(|&shown| self.family(shown) == self.family(author))
         };
         self.family(one) != self.family(other) && !saw(one, other) && !saw(other, one)
+    }
+
+    /// The attempt that took up the user's latest follow-up. Only it and later ones can win.
+    pub fn follow_up(&self) -> Option<usize> {
+        self.attempts.iter().rposition(|attempt| attempt.start.is_follow_up)
+    }
+
+    /// Whether the attempt was made before the latest follow-up.
+    pub fn is_outdated(&self, attempt: usize) -> bool {
+        self.follow_up().is_some_and(|follow_up| attempt < follow_up)
+    }
+
+    /// The patch that was in place when the user gave the latest follow-up.
+    pub fn patch_before_follow_up(&self) -> Option<String> {
+        match self.follow_up().and_then(|index| self.attempts[index].start.from) {
+            Some(from) => self.attempts[from.attempt].patch(),
+            None => self.settings.starting_patch.clone(),
+        }
+    }
+
+    /// The attempts whose patches this one builds on through follow-ups, the nearest first.
+    pub fn refined_by(&self, mut attempt: usize) -> Vec<usize> {
+        let (mut refined, mut kept) = (Vec::new(), usize::MAX);
+        while let Some(from) = self.attempts[attempt].start.from {
+            refined.extend((self.attempts[attempt].start.is_follow_up && kept >= from.kept).then_some(from.attempt));
+            (attempt, kept) = (from.attempt, kept.min(from.kept));
+        }
+        refined
     }
 
     /// The attempt that this one goes on from the very end of, to correct its patch.

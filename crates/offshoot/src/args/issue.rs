@@ -35,7 +35,9 @@ impl IssueArgs {
                 refuse_a_mere_name(issue)?;
                 tidy(issue)
             }
-            (None, None) => bail!("there is no issue to solve. Describe it as an argument, or use -f FILE"),
+            (None, None) => bail!(
+                "there is no issue to solve. Describe it as an argument, use -f FILE, or give a failing command as --accept CMD"
+            ),
         }
     }
 

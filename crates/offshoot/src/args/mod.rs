@@ -135,7 +135,7 @@ pub struct CheckArgs {
     /// Seconds for one run of the tests or of a command; a suite that takes longer is narrowed [default: 600]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub test_timeout: Option<u64>,
-    /// A command that must succeed once the issue is resolved
+    /// A command that must succeed once the issue is resolved; with no issue, its failure is the issue
     #[arg(long, value_name = "CMD")]
     pub accept: Option<String>,
     /// A formatter or linter that the patch must satisfy

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
 use offshoot_history::store::StoredRun;
-use offshoot_history::text;
-use offshoot_sandbox::checkout::{self, Applied, ApplyError, Record};
+use offshoot_history::{Tree, text};
+use offshoot_sandbox::checkout::{self, Applied, ApplyError, Patches};
 
-use super::candidate::chosen;
+use super::candidate::{chosen, patches};
 use crate::args::{self, WhichRun};
 use crate::exit::{self, Status};
 use crate::home;
@@ -43,39 +43,46 @@ impl Apply {
         let stored = self.which.find(directory)?;
         let tree = stored.database()?.tree()?;
         let (run, title) = (&stored.id, words::title(&tree.settings.issue));
-        ensure!(
-            self.which.run.is_some() || !stored.dir.join(SUPERSEDED).exists(),
-            "the last `solve` or `select` here did not start, so it has no patch. The run before it is {run} \
-             ({title}). To apply that one: offshoot apply {run}"
-        );
+        refuse_if_superseded(&self.which, &stored, &title, "apply")?;
         let outcome = Outcome::of(&stored.id, &tree);
         let candidate = chosen(&outcome, &tree, self.attempt)?;
-        let Some((candidate, patch)) = candidate.as_ref().and_then(|it| Some((it, it.patch.as_ref()?))) else {
+        let Some(candidate) = candidate.as_ref().filter(|it| it.patch.is_some()) else {
             terminal::error(&format!("there is no patch to apply. `offshoot show {}` says why", stored.id));
             return Ok(Status::NoGoodPatch);
         };
         let repository = target(directory, &tree.settings.repository)?;
         let is_winner = outcome.winner.is_some_and(|winner| outcome.candidates[winner].attempt == candidate.attempt)
             && outcome.patch == candidate.patch;
-        let fault = if is_winner { outcome.failure.clone() } else { fault_of(candidate) };
+        let fault = if is_winner { outcome.failure.clone() } else { fault_of(candidate, &tree) };
         let about = if title.is_empty() { String::new() } else { format!(": {title}") };
         terminal::say(&format!("Run {run}, {}{about}", candidate.label));
         if let Some(fault) = &fault {
             terminal::warn(&format!("{}: {fault}", candidate.label));
         }
-        let done = match &self.branch {
-            None => to_checkout(&stored, &outcome, &repository, patch),
+        let done = patches(&stored, &tree, &outcome, candidate).and_then(|patches| match &self.branch {
+            None => to_checkout(&repository, &stored, patches),
             Some(name) => {
                 let message =
                     |is_as_checked| commit_message::of(&outcome, &tree, candidate, is_winner, fault, is_as_checked);
-                to_branch(&stored, &repository, patch, name, message)
+                to_branch(&stored, &repository, &patches, name, message)
             }
-        };
+        });
         match done {
             Err(error) if matches!(error.downcast_ref(), Some(ApplyError::NoBranch(_))) => Err(error),
             done => Ok(report(&stored, done)),
         }
     }
+}
+
+/// `command` is what the user typed, less the run's id.
+pub fn refuse_if_superseded(which: &WhichRun, stored: &StoredRun, title: &str, command: &str) -> Result<()> {
+    let run = &stored.id;
+    ensure!(
+        which.run.is_some() || !stored.dir.join(SUPERSEDED).exists(),
+        "the last `solve` or `select` here did not start, so it has no patch. The run before it is {run} \
+         ({title}). To take that one: offshoot {command} {run}"
+    );
+    Ok(())
 }
 
 /// Called when a `solve` or `select` that began at `started` has failed, so that a bare `apply` does not take an
@@ -89,7 +96,7 @@ pub fn note_failed_start(directory: &Path, started: SystemTime) -> Option<()> {
 }
 
 /// -C names another clone or worktree. Without it the patch goes where it was made, wherever the user stands.
-fn target(directory: &Path, origin: &Path) -> Result<PathBuf> {
+pub fn target(directory: &Path, origin: &Path) -> Result<PathBuf> {
     if directory != Path::new(".") {
         return args::repository(directory);
     }
@@ -99,44 +106,48 @@ fn target(directory: &Path, origin: &Path) -> Result<PathBuf> {
     })
 }
 
-fn fault_of(candidate: &CandidateOutcome) -> Option<String> {
+fn fault_of(candidate: &CandidateOutcome, tree: &Tree) -> Option<String> {
     let broken =
         (!candidate.regressions.is_empty()).then(|| format!("breaks {}", words::some_of(&candidate.regressions, 3)));
     let rejected = (candidate.accepted == Some(false)).then(|| "fails the acceptance command".to_owned());
-    broken.or(rejected).or_else(|| candidate.fault.clone()).or_else(|| candidate.dropped.clone())
+    let is_outdated = candidate.attempt.is_some_and(|number| tree.is_outdated(number - 1));
+    broken
+        .or(rejected)
+        .or_else(|| candidate.fault.clone())
+        .or_else(|| candidate.dropped.clone().filter(|_| !is_outdated))
 }
 
 /// Returns what to tell the user.
-pub fn to_checkout(stored: &StoredRun, outcome: &Outcome, repository: &Path, patch: &str) -> Result<String> {
-    let (database, store) = (stored.database()?, home::store()?);
-    let record = |label: &str, patch: &str| Ok(Record::new(&stored.id, label, database.changes_of(patch)?));
-    let patches = outcome.candidates.iter().filter_map(|it| Some((&it.label, it.patch.as_deref()?)));
-    let (same, others): (Vec<_>, Vec<_>) = patches.partition(|(_, other)| *other == patch);
-    let rivals = others.into_iter().filter_map(|(label, patch)| Result::<_>::ok(record(label, patch))).collect();
-    let chosen = record(same.first().map_or("another attempt", |(label, _)| label), patch)?;
-    let (files, place) = (text::count(chosen.changes.len(), "file"), repository.display());
-    Ok(
-        match exit::uninterrupted(|| {
-            checkout::apply_to_checkout(repository, store.home(), &stored.dir, chosen, rivals)
-        })? {
-            Applied::Already => format!("This patch is already applied in {place}, so nothing was changed"),
-            Applied::Written { replaced, backup } => {
-                let replaced = replaced.map(|label| format!(", in place of {label}")).unwrap_or_default();
-                format!("Applied to {files} in {place}{replaced}\nWhat it overwrote is saved in {}", backup.display())
+pub fn to_checkout(repository: &Path, stored: &StoredRun, patches: Patches) -> Result<String> {
+    let (store, place) = (home::store()?, repository.display());
+    Ok(match exit::uninterrupted(|| checkout::apply_to_checkout(repository, store.home(), &stored.dir, patches))? {
+        Applied::Already => format!("This patch is already applied in {place}, so nothing was changed"),
+        Applied::Written { files, replaced, on_top_of, removed_by_user, backup } => {
+            if !removed_by_user.is_empty() {
+                let files = words::some_of(&removed_by_user, 3);
+                terminal::warn(&format!(
+                    "the earlier patch was removed from {files} and stays out, so this is not the patch that was checked."
+                ));
             }
-        },
-    )
+            let (files, backup) = (text::count(files, "file"), backup.display());
+            let kept = on_top_of.map(|label| format!(", on top of {label}")).unwrap_or_default();
+            let replaced = replaced.map(|label| format!(", in place of {label}")).unwrap_or_default();
+            format!(
+                "Applied to {files} in {place}{kept}{replaced}\n\
+                 `offshoot undo` takes it back. What it overwrote is saved in {backup}"
+            )
+        }
+    })
 }
 
 fn to_branch(
     stored: &StoredRun,
     repository: &Path,
-    patch: &str,
+    patches: &Patches,
     name: &str,
     message: impl FnOnce(bool) -> String,
 ) -> Result<String> {
-    let changes = stored.database()?.changes_of(patch)?;
-    let commit = exit::uninterrupted(|| checkout::commit_to_branch(repository, &changes, name, &stored.dir, message))?;
+    let commit = exit::uninterrupted(|| checkout::commit_to_branch(repository, patches, name, &stored.dir, message))?;
     if commit.leaves_out_work {
         terminal::note("the branch has the patch alone. Your uncommitted work is not on it.");
     }

@@ -10,6 +10,7 @@ use offshoot_history::store::StoredRun;
 use offshoot_history::{Event, Settings, Tree};
 
 use super::apply;
+use super::candidate::patches;
 use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun};
 use crate::exit::{self, Status};
 use crate::home;
@@ -57,13 +58,17 @@ pub struct ReopenArgs {
 }
 
 impl ReopenArgs {
+    pub fn apply(&self, settings: &mut Settings) {
+        settings.jobs = self.jobs.unwrap_or(settings.jobs);
+        self.model.apply(settings);
+        self.mcp.apply(settings);
+    }
+
     /// Takes up the run with these flags, and the changes that `adjust` makes.
     pub fn reopen(&self, stored: &StoredRun, adjust: impl FnOnce(&mut Settings)) -> Result<Run> {
         exit::stop_on_interrupt()?;
         let adjust = |settings: &mut Settings| {
-            settings.jobs = self.jobs.unwrap_or(settings.jobs);
-            self.model.apply(settings);
-            self.mcp.apply(settings);
+            self.apply(settings);
             adjust(settings);
         };
         Ok(Run::reopen(&home::store()?, stored, adjust, progress::observer(self.output.events.as_deref())?)?)
@@ -106,8 +111,14 @@ pub fn hand_over(stored: &StoredRun, tree: &Tree, output: &OutputArgs) -> Result
 
 fn close(stored: &StoredRun, tree: &Tree, output: &OutputArgs, took: Option<Duration>) -> Result<Status> {
     let outcome = Outcome::of(&stored.id, tree);
-    let to_apply = outcome.good_patch().filter(|_| output.apply);
-    let applied = to_apply.map(|patch| apply::to_checkout(stored, &outcome, &tree.settings.repository, patch));
+    let to_apply = outcome.winner.filter(|_| output.apply && outcome.good_patch().is_some());
+    let applied = to_apply.map(|winner| {
+        apply::to_checkout(
+            &tree.settings.repository,
+            stored,
+            patches(stored, tree, &outcome, &outcome.candidates[winner])?,
+        )
+    });
     let is_applied = matches!(applied, Some(Ok(_)));
     let patch = outcome.good_patch().filter(|_| is_applied || !output.apply);
     let status = if patch.is_some() { Status::Success } else { Status::NoGoodPatch };

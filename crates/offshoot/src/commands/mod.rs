@@ -13,6 +13,7 @@ mod export;
 mod gc;
 mod lifecycle;
 mod models;
+mod refine;
 mod report;
 mod resume;
 mod retry;
@@ -20,6 +21,7 @@ mod runs;
 mod select;
 mod show;
 mod solve;
+mod undo;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -57,9 +59,11 @@ pub struct Cli {
 enum Command {
     Solve(solve::Solve),
     Select(select::Select),
+    Refine(refine::Refine),
     Retry(retry::Retry),
     Resume(resume::Resume),
     Apply(apply::Apply),
+    Undo(undo::Undo),
     Runs(runs::Runs),
     Show(show::Show),
     Report(report::Report),
@@ -86,9 +90,11 @@ impl Cli {
             Command::Batch(command) => command.run(directory),
             Command::Export(command) => command.run(directory),
             Command::Eval(command) => command.run(),
+            Command::Refine(command) => command.run(directory),
             Command::Retry(command) => command.run(directory),
             Command::Resume(command) => command.run(directory),
             Command::Apply(command) => command.run(directory),
+            Command::Undo(command) => command.run(directory),
             Command::Runs(command) => command.run(directory),
             Command::Show(command) => command.run(directory),
             Command::Report(command) => command.run(directory),

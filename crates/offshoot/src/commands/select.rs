@@ -4,16 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use offshoot_batch::input;
-use offshoot_batch::pools::{self, Task};
-use offshoot_engine::{Submission, select};
-use offshoot_history::{MAX_ATTEMPTS, Settings, text};
+use offshoot_engine::select;
+use offshoot_history::Settings;
 
 use super::lifecycle;
 use crate::args::{self, CheckArgs, IssueArgs, McpArgs, ModelArgs, OutputArgs, PromptArgs, SandboxArgs};
 use crate::exit::Status;
-
-const LARGEST_FILE: u64 = 256 << 20;
+use crate::patch_source;
 
 /// Choose among patches from any tool or person
 #[derive(Args)]
@@ -22,17 +19,18 @@ No model is called unless you name one with -m, or a selector that needs one.
 
 Examples:
   offshoot select a.patch b.patch c.patch | git apply
+  offshoot select fix-mean origin/fix-mean-2 ../worktree
   offshoot select *.diff --accept 'pytest tests/test_bug.py' --apply
   offshoot select *.diff -f issue.md --selector agents
-  offshoot select candidates.jsonl --instance django__django-11099")]
+  offshoot select */preds.json --instance django__django-11099")]
 pub struct Select {
-    /// Unified diffs against the checkout, or a candidates file as Trae writes it; - is standard input
-    #[arg(required = true, value_name = "PATCH")]
+    /// Diffs against the checkout, branches, worktrees, SWE-bench predictions or Trae's candidates; - is standard input
+    #[arg(required = true, value_name = "PATCH|BRANCH|WORKTREE")]
     patches: Vec<PathBuf>,
     /// Read the issue from a file, or from standard input with -; only models need it
     #[arg(short, long)]
     file: Option<PathBuf>,
-    /// The task to take from a candidates file that has several
+    /// The task to take from predictions or candidates that have several
     #[arg(long, value_name = "ID")]
     instance: Option<String>,
     #[command(flatten)]
@@ -88,47 +86,10 @@ impl Select {
         let repository = args::repository(directory)?;
         let from_stdin = self.patches.iter().chain(&self.file).filter(|path| *path == Path::new("-")).count();
         ensure!(from_stdin <= 1, "standard input can be read only once. Put all but one of the inputs in files");
-        let (submissions, their_issue) = self.read_patches()?;
+        let (submissions, their_issue) = patch_source::read(&repository, &self.patches, self.instance.as_deref())?;
         let issue = self.file.as_deref().map(IssueArgs::read_file).transpose()?.unwrap_or(their_issue);
         let run = lifecycle::create(self.choosing.settings(&repository, issue)?, &self.output)?;
         run.submit(&submissions)?;
         lifecycle::finish(run, &self.output)
     }
-
-    /// The patches, and the issue if a candidates file has it.
-    fn read_patches(&self) -> Result<(Vec<Submission>, String)> {
-        let (mut submissions, mut issue) = (Vec::new(), String::new());
-        for path in &self.patches {
-            let bytes = input::read_bytes(path, LARGEST_FILE)?;
-            if is_json(path, &text::decode(&bytes)) {
-                let task = self.task_in(path, &bytes)?;
-                submissions.extend(task.patches);
-                issue = task.issue;
-            } else {
-                submissions.push(Submission { label: path.display().to_string(), bytes, ..Submission::default() });
-            }
-            ensure!(submissions.len() <= MAX_ATTEMPTS, "there are more than {MAX_ATTEMPTS} patches. Choose in parts");
-        }
-        ensure!(!submissions.is_empty(), "the task has no patches. Name another with --instance");
-        Ok((submissions, issue))
-    }
-
-    fn task_in(&self, path: &Path, bytes: &[u8]) -> Result<Task> {
-        let mut tasks: Vec<_> = pools::parse(path, bytes)?.into_iter().map(|pool| pool.task).collect();
-        let (file, first) = (path.display(), &tasks[0].instance_id);
-        match &self.instance {
-            None if tasks.len() == 1 => Ok(tasks.remove(0)),
-            None => bail!("{file} has {} tasks. Name one, as in --instance {first}", tasks.len()),
-            Some(id) => match tasks.iter().position(|task| task.instance_id == *id) {
-                Some(position) => Ok(tasks.remove(position)),
-                None => bail!("{file} has no task `{id}`. Name one that it has, as in --instance {first}"),
-            },
-        }
-    }
-}
-
-/// An object or a list of them. A patch may start with a bracket too, as in `[PATCH] Fix the mean`.
-fn is_json(path: &Path, text: &str) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl"))
-        || text.trim_start().trim_start_matches('[').trim_start().starts_with('{')
 }

@@ -15,7 +15,7 @@ use crate::exit::Status;
 Examples:
   offshoot solve 'mean([]) raises; it should return 0' | git apply
   offshoot solve -f issue.md -n 10 --budget 5 --apply
-  offshoot solve -f issue.md --accept 'pytest tests/test_bug.py'
+  offshoot solve --accept 'pytest tests/test_bug.py'
   offshoot solve -f issue.md -m chat/my-model --base-url http://localhost:8080/v1")]
 pub struct Solve {
     #[command(flatten)]
@@ -29,10 +29,12 @@ pub struct Solve {
 impl Solve {
     pub fn run(self, directory: &Path) -> Result<Status> {
         let repository = args::repository(directory)?;
-        let issue = self.issue.read()?;
+        let is_only_a_command =
+            self.run.checks.accept.is_some() && self.issue.issue.is_none() && self.issue.file.is_none();
+        let issue = (!is_only_a_command).then(|| self.issue.read()).transpose()?;
         let mut settings = self.run.settings(&repository)?;
-        settings.issue = issue;
         args::enter_package(&mut settings, directory);
+        settings.issue = issue.or_else(|| settings.issue_of_accept()).unwrap_or_default();
         lifecycle::finish(lifecycle::create(settings, &self.output)?, &self.output)
     }
 }

@@ -121,7 +121,7 @@ impl Scope {
         match command {
             "solve" | "config" | "doctor" => Some(Scope::Repository),
             "select" => Some(Scope::Choosing),
-            "retry" | "resume" => Some(Scope::Connections),
+            "retry" | "resume" | "refine" => Some(Scope::Connections),
             "demo" | "batch" => Some(Scope::OtherProjects),
             _ => None,
         }

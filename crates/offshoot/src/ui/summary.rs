@@ -218,7 +218,7 @@ impl Summary<'_> {
             fields.text(GOOD, "Attempts", split);
         }
         fields.text(GOOD, "Cost", self.cost());
-        if self.tree.verdict.is_some() && savings.baseline_attempts > 1 {
+        if self.tree.verdict.is_some() && savings.baseline_attempts > 1 && self.tree.follow_up().is_none() {
             fields.text(GOOD, "Saved", self.saving());
         }
     }
@@ -264,10 +264,13 @@ impl Summary<'_> {
             Some(StopReason::Budget) => (command("retry", " --budget USD"), "allow more"),
             _ => (command("retry", " --hint TEXT"), "try again"),
         };
+        let refine = (format!("offshoot refine TEXT {}", self.outcome.run), "ask for more");
         match self.occasion {
             Occasion::Shown { is_running: true } if self.tree.verdict.is_none() => vec![report],
             _ if self.tree.verdict.is_none() => vec![(command("resume", ""), "finish the run")],
-            Occasion::Closing { is_applied: true, .. } => vec![("git diff".into(), "review the change"), report],
+            Occasion::Closing { is_applied: true, .. } => {
+                vec![("git diff".into(), "review the change"), refine, report]
+            }
             _ if self.outcome.good_patch().is_some() => vec![(command("apply", ""), "or add --branch NAME"), report],
             _ => {
                 let anyway = self.winner().map(|_| (command("apply", ""), "take it anyway"));

@@ -77,7 +77,11 @@ pub fn title(issue: &str) -> String {
 
 /// Where an attempt began, as `retry --from` takes it.
 pub fn origin(attempt: &Attempt) -> String {
-    attempt.start.from.map_or("from scratch".into(), |from| format!("from {from}"))
+    match attempt.start.from {
+        Some(from) if attempt.start.is_follow_up => format!("refining {}", from.attempt + 1),
+        Some(from) => format!("from {from}"),
+        None => "from scratch".into(),
+    }
 }
 
 /// What a step did, in one line.

@@ -1,4 +1,4 @@
-//! Applies changes to the user's own files: all of them or none, even if we are killed.
+//! Applies changes to the user's own files, or takes them back: all of them or none, even if we are killed.
 //!
 //! The work is done by a process of its own. It writes every new file in full to a staging directory in the checkout,
 //! then renames them into place. If the main process is killed before the first rename it gives up, and after it, it
@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Plan;
+use super::plan::{Patches, Plan};
 use super::record::{Record, Records};
 use super::{ApplyError, unmask};
 use crate::command_server::{self, Client};
@@ -29,37 +29,63 @@ pub enum Applied {
     Already,
     /// Files were written.
     Written {
+        /// How many.
+        files: usize,
         /// The label of the run's other patch that was taken back, if one was.
         replaced: Option<String>,
+        /// The label of the patch that was there already, if only the rest was added.
+        on_top_of: Option<String>,
+        /// Files from which the user had removed that patch, and to which it was not brought back.
+        removed_by_user: Vec<String>,
         /// A patch whose reverse gives back what was overwritten.
         backup: PathBuf,
     },
 }
 
-/// Merges each change of `patch`, which is from the run's base, three ways with the file as it is now.
-///
-/// If the checkout has another patch of the same run, by its record or as one of `rivals`, that is taken back first.
+/// What [`undo_in_checkout`] did.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Undone {
+    /// The run whose patch was taken back.
+    pub run: String,
+    /// The patch's name in that run.
+    pub label: String,
+    /// The label of the patch that it was added to, which stays.
+    pub on_top_of: Option<String>,
+    /// [`Applied::Already`] if the user had taken it back.
+    pub result: Applied,
+}
+
+/// Merges each change of the chosen patch three ways with the file as it is now.
 pub fn apply_to_checkout(
     repository: &Path,
     home: &Path,
     run_dir: &Path,
-    patch: Record,
-    rivals: Vec<Record>,
+    patches: Patches,
 ) -> Result<Applied, ApplyError> {
-    if let Some(change) =
-        rivals.iter().chain([&patch]).flat_map(|it| &it.changes).find(|it| !names::is_patchable(&it.path))
-    {
+    let all = patches.rivals.iter().chain(&patches.refined).chain([&patches.chosen]);
+    if let Some(change) = all.flat_map(|it| &it.changes).find(|it| !names::is_patchable(&it.path)) {
         return Err(offshoot_patch::PatchError::UnsafePath(change.path.clone()).into());
     }
-    let root = repository.canonicalize().at("open", repository)?;
-    let home = &std::path::absolute(home).at("find", home)?;
-    let masked = unmask::masked_files(run_dir);
-    let job = Job { records: Records::of(home, &root), root, asked_by: std::process::id(), patch, rivals, masked };
-    let mut server = Client::spawn(command_server::command(command_server::APPLY_ROLE))?;
-    server.call::<Outcome>(&job)?.map_err(|refusal| match refusal {
+    let task = Task::Apply { patches, masked: unmask::masked_files(run_dir) };
+    Job::new(repository, home, task)?.send()?.map_err(|refusal| match refusal {
         Refusal::Conflict(paths) => ApplyError::Conflict(paths),
         Refusal::UnknownSecret(paths) => ApplyError::UnknownSecret(paths),
     })
+}
+
+/// Takes back the last patch that was applied, or the last of `run`, and keeps the edits made since.
+///
+/// Gives `None` if there is no such patch.
+pub fn undo_in_checkout(repository: &Path, home: &Path, run: Option<&str>) -> Result<Option<Undone>, ApplyError> {
+    let (_, records) = Records::open(home, repository)?;
+    let Some(applied) = records.applied().find(|record| run.is_none_or(|run| record.run == run)) else {
+        return Ok(None);
+    };
+    let (run, label, on_top_of) = (applied.run.clone(), applied.label.clone(), applied.on_top_of.clone());
+    match Job::new(repository, home, Task::Undo(applied))?.send()? {
+        Ok(result) => Ok(Some(Undone { run, label, on_top_of, result })),
+        Err(Refusal::Conflict(paths) | Refusal::UnknownSecret(paths)) => Err(ApplyError::EditedSince { run, paths }),
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,10 +93,17 @@ struct Job {
     root: PathBuf,
     records: Records,
     asked_by: u32,
-    patch: Record,
-    rivals: Vec<Record>,
-    /// The files that attempts saw masked.
-    masked: Vec<String>,
+    task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Task {
+    /// `masked` are the files that attempts saw masked.
+    Apply {
+        patches: Patches,
+        masked: Vec<String>,
+    },
+    Undo(Record),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,33 +114,54 @@ enum Refusal {
 
 type Outcome = Result<Applied, Refusal>;
 
-/// The server's side of [`apply_to_checkout`].
+/// The server's side of [`apply_to_checkout`] and [`undo_in_checkout`].
 pub(crate) fn subprocess_main() -> io::Result<()> {
     let job: Job = messages::receive(io::stdin())?;
     messages::send(messages::pipes()?.1, &job.run())
 }
 
 impl Job {
+    fn new(repository: &Path, home: &Path, task: Task) -> Result<Job> {
+        let (root, records) = Records::open(home, repository)?;
+        Ok(Job { root, records, asked_by: std::process::id(), task })
+    }
+
+    fn send(&self) -> Result<Outcome> {
+        Client::spawn(command_server::command(command_server::APPLY_ROLE))?.call(self)
+    }
+
     fn run(mut self) -> Result<Outcome> {
         // Two applications to one checkout take turns.
         let lock = File::open(&self.root).at("open", &self.root)?;
         let _ = lock.lock();
-        let mut patches: Vec<_> = [&mut self.patch].into_iter().chain(&mut self.rivals).collect();
-        unmask::reveal(&self.root, &mut patches, &self.masked, &self.records);
-        let Plan { steps, conflicts, record, replaced } =
-            Plan::new(&self.root, &self.patch, &self.rivals, &self.records)?;
+        let (plan, masked) = match &mut self.task {
+            Task::Apply { patches, masked } => {
+                let others = patches.refined.iter_mut().chain(&mut patches.rivals);
+                let mut all: Vec<_> = [&mut patches.chosen].into_iter().chain(others).collect();
+                unmask::reveal(&self.root, &mut all, masked, &self.records);
+                (Plan::to_apply(&self.root, patches, &self.records)?, &masked[..])
+            }
+            Task::Undo(applied) => (Plan::to_undo(&self.root, applied)?, &[][..]),
+        };
+        let Plan { steps, conflicts, record, replaced, removed_by_user } = plan;
         if !conflicts.is_empty() {
             return Ok(Err(Refusal::Conflict(conflicts.iter().map(|path| names::quote(path)).collect())));
         }
-        let still_masked = unmask::gaining_masks(&steps, &self.masked);
+        let still_masked = unmask::gaining_masks(&steps, masked);
         if !still_masked.is_empty() {
             return Ok(Err(Refusal::UnknownSecret(still_masked)));
+        }
+        if steps.is_empty() && matches!(self.task, Task::Undo(_)) {
+            // Otherwise no later `undo` would get past this patch.
+            self.records.add(&record, &steps)?;
         }
         let staging = self.root.join(STAGING);
         let write = || {
             self.stage(&steps, &staging)?;
             let backup = self.records.add(&record, &steps)?;
-            self.commit(&steps, &staging, &backup).map(|()| Applied::Written { replaced, backup })
+            self.commit(&steps, &staging, &backup)?;
+            let (files, on_top_of) = (steps.len(), record.on_top_of.clone());
+            Ok(Applied::Written { files, replaced, on_top_of, removed_by_user, backup })
         };
         let outcome = if steps.is_empty() { Ok(Applied::Already) } else { write() };
         let removed = files::remove_tree(&staging).at("remove", &staging);

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
-use super::{ApplyError, unmask};
+use super::{ApplyError, Patches, Record, unmask};
 use crate::base::{self, Committed};
 use crate::error::Context;
 use crate::{Blob, Change, SandboxError, files, names, program};
@@ -38,14 +38,16 @@ pub(crate) fn note_base(run_dir: &Path, committed_as: Option<&str>) -> Result<()
 
 /// Merges each change three ways with `HEAD`, so that work which was uncommitted in the base stays out of the commit.
 ///
+/// If `HEAD` has one of the patches that this one refines, the commit adds the rest.
 /// `message` is told whether the commit is the tree that the run in `run_dir` checked.
 pub fn commit_to_branch(
     repository: &Path,
-    changes: &[Change],
+    patches: &Patches,
     name: &str,
     run_dir: &Path,
     message: impl FnOnce(bool) -> String,
 ) -> Result<Commit, ApplyError> {
+    let changes = &patches.chosen.changes;
     let git = Git { repository, scratch: TempDir::new().doing("make a temporary directory")? };
     let head = git.text(["rev-parse", "--verify", "HEAD^{commit}"], b"");
     let head = head.map_err(|_| ApplyError::NoBranch("the repository has no commit to start from; make one".into()))?;
@@ -58,7 +60,10 @@ pub fn commit_to_branch(
     let listing = git.run(base::LIST_HEAD, b"")?;
     let is_as_checked =
         std::fs::read_to_string(run_dir.join(BASE_RECORD)).is_ok_and(|it| it == files::short_hash(&listing));
-    let updates = git.merge_with(&base::parse_listing(&listing), changes)?;
+    let files = base::parse_listing(&listing);
+    let is_committed = |it: &&Record| git.merge_with(&files, &it.changes).is_ok_and(|updates| updates.is_empty());
+    let committed = patches.refined.iter().find(is_committed).map_or(&[][..], |it| &it.changes);
+    let updates = git.merge_with(&files, &Change::between(committed, changes))?;
     if updates.is_empty() {
         return Err(ApplyError::AlreadyCommitted);
     }
@@ -164,17 +169,9 @@ impl Git<'_> {
         output.map_err(|complaint| SandboxError::config(format!("git failed: {complaint}")))
     }
 
-    /// No hook runs: hooks may live in the working tree, where an earlier patch could have written them.
     fn command(&self) -> Command {
-        let mut command = Command::new("git");
-        for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false"] {
-            command.args(["-c", setting]);
-        }
-        command.arg("--no-optional-locks").current_dir(self.repository).stdin(Stdio::null());
-        command
-            .env_remove("GIT_DIR")
-            .env_remove("GIT_WORK_TREE")
-            .env("GIT_INDEX_FILE", self.scratch.path().join("index"));
+        let mut command = program::quiet_git(self.repository);
+        command.env("GIT_INDEX_FILE", self.scratch.path().join("index"));
         command
     }
 }

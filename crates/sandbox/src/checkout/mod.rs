@@ -1,16 +1,22 @@
-//! Takes a patch's changes, and writes them to the user's checkout or to a new branch in it.
+//! Takes a patch's changes, and writes them to the user's checkout or to a new branch in it. It also takes
+//! them back, and reads the work on other branches as a patch.
 
 mod apply;
 mod branch;
+mod elsewhere;
 mod plan;
 mod record;
+mod status;
 mod unmask;
 
 pub(crate) use apply::subprocess_main;
-pub use apply::{Applied, apply_to_checkout};
+pub use apply::{Applied, Undone, apply_to_checkout, undo_in_checkout};
 pub(crate) use branch::note_base;
 pub use branch::{Commit, commit_to_branch};
-pub use record::{Record, Records};
+pub use elsewhere::{Work, work_in};
+pub use plan::Patches;
+pub use record::Record;
+pub use status::RunStatus;
 pub(crate) use unmask::note_masked;
 
 use crate::SandboxError;
@@ -21,6 +27,14 @@ pub enum ApplyError {
     /// These files have changed since the run in a way that does not merge.
     #[error("nothing was applied, because the patch conflicts with later changes to {}; commit, stash or undo them and try again", .0.join(", "))]
     Conflict(Vec<String>),
+    /// The user has edited the lines that undoing would change.
+    #[error("nothing was undone, because later edits to {} overlap the patch; take those back first, or edit by hand: `offshoot show {run} --patch` prints the patch", paths.join(", "))]
+    EditedSince {
+        /// The run that made the patch.
+        run: String,
+        /// The files.
+        paths: Vec<String>,
+    },
     /// These files would get a mask in place of a secret value.
     #[error("nothing was applied, because the patch puts in {} a secret value that attempts saw masked, and that this checkout no longer has; put the value back in its file and try again", .0.join(", "))]
     UnknownSecret(Vec<String>),

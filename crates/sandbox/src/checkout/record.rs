@@ -1,12 +1,15 @@
 //! Keeps what each application did to a checkout, so that it can be taken back later without the user's later edits.
+//! Records are only added: one that takes patches back names them.
 //!
 //! ```text
 //! HOME/applied/REPOSITORY/TIME          a record
 //! HOME/applied/REPOSITORY/TIME.patch    from what was overwritten to what was written, for `git apply -R`
 //! ```
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use offshoot_patch::Change;
 use serde::{Deserialize, Serialize};
@@ -14,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Context, Result};
 use crate::files;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const MOST_RECORDS: usize = 100;
 
 /// A patch as it was applied to a checkout.
@@ -29,41 +32,62 @@ pub struct Record {
     /// From each whole file of the checkout without the patch to that file with it. Merging the reverse of these
     /// into the checkout takes the patch back, and keeps edits made since.
     pub changes: Vec<Change>,
+    /// When it was written, which also identifies it.
+    pub(super) time: Option<SystemTime>,
+    /// The records whose patches were taken back at that time.
+    pub(super) takes_back: Vec<SystemTime>,
+    /// The label of the patch that was there already, if `changes` only add the rest to it.
+    pub on_top_of: Option<String>,
+    /// In that case, the whole patch from the run's base.
+    pub(super) whole: Vec<Change>,
 }
 
 impl Record {
     /// A patch that is yet to be applied. Its changes are from the run's base.
     pub fn new(run: &str, label: &str, changes: Vec<Change>) -> Self {
         let digest = files::short_hash(&postcard::to_stdvec(&changes).unwrap_or_default());
-        Self { run: run.to_owned(), label: label.to_owned(), digest, changes }
+        Self { run: run.to_owned(), label: label.to_owned(), digest, changes, ..Self::default() }
     }
 }
 
 /// The records of one checkout.
 #[derive(Serialize, Deserialize)]
-pub struct Records(PathBuf);
+pub(super) struct Records(PathBuf);
 
 impl Records {
-    /// `home` is the state directory, and `repository` a real path.
-    pub fn of(home: &Path, repository: &Path) -> Self {
-        Self(home.join("applied").join(files::short_hash(repository.as_os_str().as_encoded_bytes())))
+    /// The repository's real path, and its records. `home` is the state directory.
+    pub fn open(home: &Path, repository: &Path) -> Result<(PathBuf, Self)> {
+        let root = repository.canonicalize().at("open", repository)?;
+        let name = files::short_hash(root.as_os_str().as_encoded_bytes());
+        Ok((root, Self(std::path::absolute(home).at("find", home)?.join("applied").join(name))))
     }
 
     /// Reads them as they are asked for.
     pub fn newest_first(&self) -> impl Iterator<Item = Record> + use<> {
-        self.paths().into_iter().filter_map(|path| files::load::<(u32, Record)>(&path)).map(|(_, record)| record)
+        let stored = self.paths().into_iter().filter_map(|path| files::load::<(u32, Record)>(&path));
+        stored.filter(|(format, _)| *format == FORMAT).map(|(_, record)| record)
+    }
+
+    /// The patches that Offshoot has not taken back, the latest first. The user may have.
+    pub(super) fn applied(&self) -> impl Iterator<Item = Record> + use<> {
+        let mut taken_back = HashSet::new();
+        self.newest_first().filter(move |record| {
+            taken_back.extend(record.takes_back.iter().copied());
+            !record.changes.is_empty() && record.time.is_some_and(|time| !taken_back.contains(&time))
+        })
     }
 
     /// Returns once the record is on disk, with the path of the patch that holds what `steps` overwrite.
     pub(super) fn add(&self, record: &Record, steps: &[Change]) -> Result<PathBuf> {
         self.paths().iter().skip(MOST_RECORDS - 1).for_each(|old| Self::remove(old));
-        let time = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let now = SystemTime::now();
+        let time = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
         let path = files::private_directory(&self.0)?.join(format!("{time:020}"));
         let backup = path.with_extension("patch");
         fs::write(&backup, offshoot_patch::render(steps))
             .and_then(|()| File::open(&backup)?.sync_all())
             .at("write", &backup)?;
-        files::save(&path, &(FORMAT, record)).map(|()| backup)
+        files::save(&path, &(FORMAT, Record { time: Some(now), ..record.clone() })).map(|()| backup)
     }
 
     /// Takes either file of a record. What cannot be removed does no harm, since the checkout is always looked at too.

@@ -42,8 +42,7 @@ pub(super) fn reveal(root: &Path, patches: &mut [&mut Record], masked: &[String]
         learn(path, &files::read_regular(&root.join(names::to_path(path))).unwrap_or_default());
     }
     // A patch that was applied earlier may have removed the only file that had a value.
-    let earlier = records.newest_first().find(|record| record.run == patches[0].run).unwrap_or_default();
-    for change in &earlier.changes {
+    for change in records.newest_first().filter(|record| record.run == patches[0].run).flat_map(|it| it.changes) {
         change.before.iter().for_each(|blob| learn(&change.path, &blob.bytes));
     }
     let changes = patches.iter_mut().flat_map(|patch| &mut patch.changes);

@@ -35,7 +35,8 @@ impl<'a> Steps<'a> {
     pub fn open(assignment: &'a Assignment<'a>, agent: &'a AgentSpec) -> Result<Steps<'a>> {
         let Assignment { services, actor, .. } = assignment;
         let checkpoint = path::checkpoint(services.journal.tree().steps(actor));
-        let toolbox = Toolbox::open_without(services, &checkpoint, &[], &agent.own_files)?;
+        let mut toolbox = Toolbox::open_without(services, &checkpoint, &[], &agent.own_files)?;
+        assignment.place_starting_patch(&mut toolbox.sandbox)?;
         Ok(Steps {
             assignment,
             agent,

@@ -3,7 +3,7 @@
 //! A reviewer settles the doubt if the run has one. If it has none, independent attempts must agree.
 
 mod agreement;
-mod repair;
+pub(crate) mod repair;
 
 use offshoot_history::{Attempt, AttemptCrossRun, Event, Review, StopReason, Tests, Tree};
 
@@ -92,7 +92,8 @@ fn wave_size(tree: &Tree, has_reviewer: bool) -> usize {
 
 fn candidates_where(services: &Services, is_wanted: impl Fn(&Attempt) -> bool) -> Vec<Candidate> {
     let tree = services.journal.tree();
-    let attempts: Vec<_> = (0..tree.attempts.len()).filter(|&index| is_wanted(&tree.attempts[index])).collect();
+    let current = tree.follow_up().unwrap_or(0)..tree.attempts.len();
+    let attempts: Vec<_> = current.filter(|&index| is_wanted(&tree.attempts[index])).collect();
     drop(tree);
     attempts.into_iter().map(|index| Candidate::of_attempt(services, index)).collect()
 }

@@ -2,6 +2,8 @@
 
 use offshoot_history::{Attempt, BranchPoint, Ending, Start, Tree, path, text};
 
+use super::is_confident;
+use crate::review;
 use crate::strategy::branch;
 
 /// Enough to read the faults, edit, test and finish.
@@ -15,7 +17,7 @@ const LONGEST_OUTPUT: usize = 4_000;
 pub(super) fn starts(tree: &Tree) -> Vec<Start> {
     let repaired: Vec<_> = (0..tree.attempts.len()).filter_map(|index| tree.repaired_by(index)).collect();
     let start = |(index, attempt): (usize, &Attempt)| {
-        let has_had_its_turn = attempt.start.from.is_some() || repaired.contains(&index);
+        let has_had_its_turn = attempt.start.from.is_some() && !attempt.start.is_follow_up || repaired.contains(&index);
         let has_room = path::turns(&attempt.steps) + LEAST_STEPS_LEFT <= tree.settings.max_steps;
         // The direct coder has no opening prompt, and no conversation to go on with.
         let is_agent = tree.opening_prompt.is_some() || attempt.start.agent.is_some();
@@ -24,6 +26,16 @@ pub(super) fn starts(tree: &Tree) -> Vec<Start> {
         Some(Start { note: Some(note), ..branch(tree, BranchPoint { attempt: index, kept: attempt.steps.len() }) })
     };
     tree.attempts.iter().enumerate().rev().filter_map(start).collect()
+}
+
+/// The repair of the last attempt, if that took up a follow-up and changed something, and is not accepted.
+pub(crate) fn of_follow_up(tree: &Tree) -> Option<Start> {
+    let index = tree.follow_up().filter(|index| index + 1 == tree.attempts.len())?;
+    let attempt = &tree.attempts[index];
+    if !review::is_wanted(&tree.settings) || is_confident(attempt) || attempt.patch() == tree.patch_before_follow_up() {
+        return None;
+    }
+    starts(tree).into_iter().find(|start| start.from.is_some_and(|from| from.attempt == index))
 }
 
 /// `None` if neither the checks nor the reviewer have anything concrete to say.

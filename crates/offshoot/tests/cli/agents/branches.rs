@@ -105,3 +105,16 @@ pub fn assert_resumes(offshoot: &Offshoot, arguments: &[&str]) {
     assert_fixes(&offshoot.run(&["resume", "--json"]).success().json()["candidates"][0]);
     assert!(server.request_count() == 5 && server.results()[2].contains("steps=2"), "{:?}", server.results());
 }
+
+#[test]
+fn a_follow_up_resumes_the_agents_conversation_with_its_patch_in_place() {
+    let (repo, played) = (Repo::buggy(), playing(&[&fix(), "", "git diff; echo notes > notes.txt"]));
+    let first = playing(&[&fix()]);
+    let offshoot = with_preset(&repo);
+    offshoot.solve(&first, buggy::ISSUE, &[&ALONE[..], &["--apply"]].concat()).success();
+    offshoot.run(&["refine", "Add notes.", "--apply", "--base-url", &played.base_url()]).success();
+    let prompts = played.prompts();
+    assert!(prompts[0].messages.starts_with(&first.prompts()[1].messages) && prompts[0].mentions("Add notes."));
+    assert!(prompts[1].last_result().contains(buggy::FIX));
+    assert_eq!(repo.git(&["status", "--porcelain"]), " M stats.py\n?? notes.txt\n");
+}

@@ -73,12 +73,7 @@ fn a_patch_applied_to_the_base_gives_the_attempts_tree() {
             &twin,
             &fixture.repo.beside("journal"),
             &fixture.repo.beside("state/run"),
-            offshoot_sandbox::checkout::Record {
-                run: seed.to_string(),
-                changes: changes.clone(),
-                ..Default::default()
-            },
-            Vec::new(),
+            offshoot_sandbox::checkout::Record::new(&seed.to_string(), "attempt", changes.clone()).into(),
         )
         .unwrap();
         assert!(on_the_host(&twin, LISTING) == tree, "{backend}, seed {seed}\n{text}");

@@ -154,7 +154,7 @@ pub fn none_is_in_reach_and_the_rest_is_as_it_was(fixture: Fixture) {
 }
 
 fn apply(Fixture { repo, .. }: &Fixture, patch: Record) -> Result<Applied, ApplyError> {
-    checkout::apply_to_checkout(repo.path(), &repo.beside("state"), &repo.beside("state/run"), patch, Vec::new())
+    checkout::apply_to_checkout(repo.path(), &repo.beside("state"), &repo.beside("state/run"), patch.into())
 }
 
 pub fn a_value_comes_back_wherever_its_mask_lands(fixture: Fixture) {
@@ -168,7 +168,9 @@ pub fn a_value_comes_back_wherever_its_mask_lands(fixture: Fixture) {
     });
     assert!(!offshoot_sandbox::patch::render(&moved.changes).contains(CANARY));
     let on_branch =
-        checkout::commit_to_branch(repo.path(), &copied.changes, "b", &repo.beside("state/run"), |_| "fix".into());
+        checkout::commit_to_branch(repo.path(), &copied.clone().into(), "b", &repo.beside("state/run"), |_| {
+            "fix".into()
+        });
     assert!(matches!(on_branch, Err(ApplyError::NoBranch(cause)) if cause.contains("secret")));
     repo.write("s.py", "TOKEN = 'another0123456789'\n");
     assert!(matches!(apply(&fixture, copied.clone()), Err(ApplyError::UnknownSecret(_))));
