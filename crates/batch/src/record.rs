@@ -78,6 +78,9 @@ pub enum FailureKind {
     /// The task's settings or repository.
     #[strum(to_string = "the task could not be set up")]
     Setup,
+    /// `--selector-command`.
+    #[strum(to_string = "your selector failed")]
+    Selector,
     /// The output directory.
     #[strum(to_string = "the disk or the store failed")]
     Store,

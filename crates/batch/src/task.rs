@@ -75,6 +75,7 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
             let adjust = |old: &mut Settings| {
                 (old.coders, old.role_models) = (settings.coders, settings.role_models);
                 old.mcp_servers = settings.mcp_servers;
+                old.selector_command = settings.selector_command;
                 old.jobs = settings.jobs;
                 if batch.replaces_budgets {
                     (old.budget_usd, old.budget_tokens) = (settings.budget_usd, settings.budget_tokens);
@@ -122,6 +123,7 @@ fn kind_of(error: &Error) -> FailureKind {
     match error {
         Error::Model(error) if error.kind() == ErrorKind::SharedBudget => FailureKind::TotalBudget,
         Error::Model(_) => FailureKind::Provider,
+        Error::Selector(_) => FailureKind::Selector,
         Error::Sandbox(_) => FailureKind::Sandbox,
         Error::Store(_) => FailureKind::Store,
         Error::Usage(_) => FailureKind::Setup,

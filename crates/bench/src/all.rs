@@ -25,6 +25,7 @@ const UNTIMED: &[&str] = &[
     "localisation",
     "reviews",
     "strategies",
+    "patch-rate",
     "branches",
     "selection",
     "exchanges",

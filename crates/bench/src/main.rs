@@ -13,6 +13,7 @@ mod exchanges;
 mod large;
 mod localisation;
 mod overhead;
+mod patch_rate;
 mod recorded;
 mod report_speed;
 mod reviews;
@@ -84,6 +85,8 @@ enum Benchmark {
     SelectionSpeed(selection_speed::Options),
     /// Resolve rate and cost of `auto`, `replay` and `sample` on labelled pools
     Strategies(strategies::Options),
+    /// Whether `mcts --paper`, `mcts` and `auto` end with a patch on runs of the usual length, under random rewards
+    PatchRate(patch_rate::Options),
     /// Value calls and cost of `mcts`, and its time to select a node
     TreeSearch(tree_search::Options),
     /// Each command's time and memory at the usual size and at ten times it
@@ -123,6 +126,7 @@ impl Benchmark {
             Self::Selection => selection::run(context, report),
             Self::SelectionSpeed(options) => selection_speed::run(context, options, report),
             Self::Strategies(options) => strategies::run(context, options, report),
+            Self::PatchRate(options) => patch_rate::run(context, options, report),
             Self::TreeSearch(options) => tree_search::run(context, options, report),
             Self::Scale => scale::run(context, report),
             Self::Soak(options) => soak::run(context, options, report),

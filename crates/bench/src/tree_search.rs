@@ -15,6 +15,7 @@ use crate::recorded;
 use crate::support::{Context, Report, median, timed};
 
 const NODES: usize = 10_000;
+const FIRST_PATH: usize = 35;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -101,11 +102,13 @@ fn large_tree() -> Result<Tree> {
         let attempt = if let Move::Continue { attempt, .. } = moves[0] { attempt } else { tree.attempts.len() };
         let reward = Some(f64::from(random.i32(-20..=100)));
         let value = Value { reward, explanation: String::new(), feedback: String::new(), by_model: true };
+        // Until a path is finished, no node is selected by its score.
+        let ending = if tree.valued.nodes.len() == FIRST_PATH { Ending::Done } else { Ending::Paused };
         let events = [
             Event::Planned(moves),
             Event::Began,
             Event::Stepped { actor: Actor::Attempt(attempt), step: Arc::clone(&step) },
-            Event::Ended { attempt, ending: Ending::Paused, left_out: Vec::new() },
+            Event::Ended { attempt, ending, left_out: Vec::new() },
             Event::Valued { attempt, value },
         ];
         events.iter().try_for_each(|event| tree.apply(event))?;

@@ -19,6 +19,9 @@ pub enum Error {
     /// A sandbox could not be made or used.
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
+    /// The user's own selector gave no choice. The message names the cause and the remedy.
+    #[error("{0}")]
+    Selector(String),
     /// The run could not be stored or read.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -29,6 +32,7 @@ impl Error {
     pub fn is_usage(&self) -> bool {
         match self {
             Error::Usage(_) => true,
+            Error::Selector(_) => false,
             Error::Model(error) => matches!(error.kind(), ModelErrorKind::Config | ModelErrorKind::NoToolSupport),
             Error::Sandbox(error) => error.kind() == SandboxErrorKind::Config,
             Error::Store(error) => error.is_usage(),

@@ -38,3 +38,4 @@ pub use error::{Error, Result};
 pub use review::is_wanted as asks_for_reviews;
 pub use run::{FollowUp, Retry, Run, Submission};
 pub use services::Observer;
+pub use tools::NAMES as TOOL_NAMES;

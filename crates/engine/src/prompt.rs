@@ -31,6 +31,7 @@ pub const PROMPTS: &[Prompt] = catalog! {
     "agent": ["compaction"]
     "review": ["comparison", "review", "reviewer"]
     "select": ["debate", "debate_turn", "judge", "patches", "selector", "tester", "tester_task", "verifier", "voter"]
+    "select": ["tester_subset"]
     "strategy/mcts/value": ["value", "value_step"]
 };
 

@@ -150,10 +150,10 @@ impl Expansion {
     }
 }
 
-/// The four terms of a node's score. The penalty is subtracted.
+/// The terms of a node's score. The penalty is subtracted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Uct {
-    /// The node's mean reward.
+    /// The node's mean reward, or under `--paper` its own.
     pub value: f64,
     /// The bonus for having few visits.
     pub exploration: f64,
@@ -161,11 +161,14 @@ pub struct Uct {
     pub early_depth_bonus: f64,
     /// The penalty for being deep.
     pub depth_penalty: f64,
+    /// What the authors' code adds for the rewards of the node's parent and children, under `--paper`.
+    #[serde(default)]
+    pub neighbours: f64,
 }
 
 impl Uct {
     /// The score.
     pub fn total(&self) -> f64 {
-        self.value + self.exploration + self.early_depth_bonus - self.depth_penalty
+        self.value + self.exploration + self.early_depth_bonus - self.depth_penalty + self.neighbours
     }
 }

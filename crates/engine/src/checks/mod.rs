@@ -20,6 +20,7 @@ mod regressions;
 mod scope;
 mod setup;
 mod split;
+mod subset;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};

@@ -168,7 +168,7 @@ impl Run {
 fn connect(settings: &Settings) -> Result<Connections> {
     settings.validate().map_err(Error::Usage)?;
     strategy::named(&settings.strategy)?;
-    select::named(&settings.selector)?;
+    select::named(&settings.selector)?.check(settings)?;
     coder::check_agents(settings)?;
     Connections::open(settings)
 }

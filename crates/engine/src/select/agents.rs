@@ -1,14 +1,15 @@
 //! The stages that ask agents, which several selectors share: the tester and the voters. Each falls back on the evidence.
 
-use offshoot_history::{Ballot, Choice, Reproduction, Role, Stage, Tests, Verdict, text};
+use offshoot_history::{Ballot, Choice, Reproduction, Role, Stage, TestPlan, Tests, Verdict, text};
 use offshoot_model::{ErrorKind, Model};
 use text::count;
 
 use super::candidate_set::{CandidateSet, RegressionFilter, Winner};
 use super::ranking::{Ranking, VoteWeighting};
-use super::voting::{GROUP, VoteResult, Voting};
+use super::voting::{GROUP, ROUNDS, VOTERS, VoteResult, Voting};
 use super::{Chooser, RankedSet, ballot};
 use crate::error::{Error, Result};
+use crate::hash::generator;
 
 const MOST_REGRESSING_SHOWN: usize = 5;
 
@@ -44,21 +45,25 @@ impl<'a> Chooser<'a> {
 
     /// Shows the tester the finalists and the patches that break a test, and returns the tests that it wrote.
     pub(super) fn consult_tester(&self, set: &CandidateSet, finalists: &[usize]) -> Result<Vec<Reproduction>> {
-        if self.services.settings.tests == Tests::Off {
-            return Ok(Vec::new());
-        }
         let mut regressing = self.regressing(set);
         regressing.extend(set.remaining.iter().filter(|&&index| !set.checks(index).contested.is_empty()));
         regressing.dedup_by_key(|index| set.facts[*index].key);
         regressing.retain(|index| finalists.iter().all(|other| set.facts[*other].key != set.facts[*index].key));
         let shown = finalists.iter().take(GROUP).chain(regressing.iter().take(MOST_REGRESSING_SHOWN));
-        let shown: Vec<_> = shown.map(|&index| &set.candidates[index]).collect();
-        match super::tester::consult(self.services, self.checker, &shown) {
-            Ok(plan) => Ok(plan.tests),
+        Ok(self.plan_of_tester(set, &Vec::from_iter(shown.copied()))?.tests)
+    }
+
+    /// The plan is empty if tests are off, or the tester cannot answer.
+    pub(super) fn plan_of_tester(&self, set: &CandidateSet, candidates: &[usize]) -> Result<TestPlan> {
+        if self.services.settings.tests == Tests::Off {
+            return Ok(TestPlan::default());
+        }
+        let candidates: Vec<_> = candidates.iter().map(|&index| &set.candidates[index]).collect();
+        match super::tester::consult(self.services, self.checker, &candidates) {
             Err(error) if is_abstention(&error) => {
-                self.services.journal.notice(format!("The tester was left out: {error}")).map(|()| Vec::new())
+                self.services.journal.notice(format!("The tester was left out: {error}")).map(|()| TestPlan::default())
             }
-            Err(error) => Err(error),
+            result => result,
         }
     }
 
@@ -70,7 +75,11 @@ impl<'a> Chooser<'a> {
         tests: &[Reproduction],
     ) -> Result<Verdict> {
         let ask = |voter: &str, candidates: &[usize]| ballot::vote(self.services, model, &set, voter, candidates);
-        let mut voting = Voting { ask: &ask, workers: self.services.workers, ballots: set.verdict.ballots.clone() };
+        let settings = &self.services.settings;
+        let follows_trae = settings.follows_paper("agents");
+        let (voters, rounds) = if follows_trae { (set.candidates.len(), 1) } else { (VOTERS, ROUNDS) };
+        let (voters, ballots) = (settings.voters.unwrap_or(voters), set.verdict.ballots.clone());
+        let mut voting = Voting { ask: &ask, voters, rounds, workers: self.services.workers, ballots };
         let result = voting.decide(ranked)?;
         let ballots = voting.ballots;
         match result {
@@ -83,6 +92,13 @@ impl<'a> Chooser<'a> {
             VoteResult::NoneOfThese => {
                 let verdict = self.fall_back(ballots, "the selector agents found no patch right", tests, None)?;
                 Ok(Verdict { none_of_these: true, ..verdict })
+            }
+            VoteResult::Undecided(tied) if follows_trae && ballots.iter().any(|it| it.choice != Choice::Abstained) => {
+                let winner = tied[generator(settings.seed, "tie of the voters").usize(..tied.len())];
+                let reason =
+                    format!("{} was drawn from the {} on which the agents tied", set.label(winner), tied.len());
+                set.verdict.ballots = ballots;
+                Ok(decided(set, winner, reason))
             }
             VoteResult::Undecided(tied) => {
                 self.fall_back(ballots, "the selector agents did not decide", tests, Some(&tied))

@@ -84,7 +84,7 @@ pub(super) fn vote(
     let finish = ToolSpec {
         name: "select_patch".into(),
         description: "End the task by giving the number of the correct patch.".into(),
-        parameters: pick_schema(0, candidates.len()),
+        parameters: pick_schema(if view.may_refuse() { 0 } else { 1 }, candidates.len()),
     };
     let write_patches = |sandbox: &mut Sandbox| {
         for (position, &index) in view.shown.iter().enumerate() {
@@ -96,7 +96,11 @@ pub(super) fn vote(
         }
         Ok(())
     };
-    let answer = view.consult(model, VOTER, finish, write_patches)?;
+    let answer = view.consult::<Pick>(model, VOTER, finish, write_patches)?;
+    let answer = answer.and_then(|pick| match pick.choice == 0 && !view.may_refuse() {
+        true => Err("had to choose a patch, and chose none".to_owned()),
+        false => Ok(pick),
+    });
     Ok(view.ballot(answer))
 }
 
@@ -159,6 +163,11 @@ impl<'a> VoterView<'a> {
         }
     }
 
+    /// Trae's voters are told that one of the patches is right.
+    fn may_refuse(&self) -> bool {
+        !self.services.settings.follows_paper("agents")
+    }
+
     fn actor(&self) -> Actor {
         Actor::helper(Role::Selector, &self.voter)
     }
@@ -173,16 +182,25 @@ impl<'a> VoterView<'a> {
         let patches: Vec<_> = self.shown.iter().zip(views).map(|(&index, view)| self.show(index, view)).collect();
         let patches = prompts.render(PATCHES, json!({ "patches": patches, "related": related }))?;
         let (issue, root) = (&settings.issue, workspace.root().to_string_lossy());
-        let values = json!({ "issue": issue, "root": root, "directory": self.directory, "patches": patches, "count": self.shown.len() });
+        let values = json!({
+            "issue": issue,
+            "root": root,
+            "directory": self.directory,
+            "patches": patches,
+            "count": self.shown.len(),
+            "may_refuse": self.may_refuse(),
+        });
         prompts.render(prompt, values)
     }
 
     fn show(&self, index: usize, view: PatchView) -> ShownPatch {
         let fails = self.set.cross_run_tests(index, TestOutcome::Fail).into_iter().map(|row| row.name.clone());
+        // Neither paper tells its selectors what the tests said.
+        let is_told = !["agents", "debate"].iter().any(|selector| self.services.settings.follows_paper(selector));
         ShownPatch {
             text: view.text(),
             other_files: view.other_files,
-            breaks: some_of(&Vec::from_iter(self.set.checks(index).unexcused().cloned())),
+            breaks: some_of(&Vec::from_iter(self.set.checks(index).unexcused().filter(|_| is_told).cloned())),
             fails: some_of(&Vec::from_iter(fails)),
         }
     }

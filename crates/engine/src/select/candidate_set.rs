@@ -29,6 +29,8 @@ pub(super) enum RegressionFilter {
     Fewest,
     /// Those that fail none, or else all.
     CleanOrAll,
+    /// All, whatever the tests say.
+    Off,
 }
 
 impl<'a> CandidateSet<'a> {
@@ -108,12 +110,12 @@ impl<'a> CandidateSet<'a> {
             self.verdict.assessments[index].checks = checks;
         }
         self.require_acceptance();
-        self.refuse_regressions(filter);
-        if self.drop_unless_all(Stage::Regressions, |set, index| set.checks(index).fault.clone()) > 0 {
-            self.record(
-                Stage::Regressions,
-                format!("{} failed no other check", count(self.remaining.len(), "candidate")),
-            );
+        if filter != RegressionFilter::Off {
+            self.refuse_regressions(filter);
+            if self.drop_unless_all(Stage::Regressions, |set, index| set.checks(index).fault.clone()) > 0 {
+                let reason = format!("{} failed no other check", count(self.remaining.len(), "candidate"));
+                self.record(Stage::Regressions, reason);
+            }
         }
         let unhinted = |set: &CandidateSet, index: usize| {
             (!set.candidates[index].hinted).then(|| "was made before the hint was given".to_owned())
@@ -198,7 +200,7 @@ impl<'a> CandidateSet<'a> {
         before - self.remaining.len()
     }
 
-    fn drop_unless_all(&mut self, stage: Stage, fault: impl Fn(&CandidateSet, usize) -> Option<String>) -> usize {
+    pub fn drop_unless_all(&mut self, stage: Stage, fault: impl Fn(&CandidateSet, usize) -> Option<String>) -> usize {
         if self.remaining.iter().all(|&index| fault(self, index).is_some()) { 0 } else { self.drop(stage, fault) }
     }
 

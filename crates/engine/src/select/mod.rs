@@ -10,6 +10,7 @@ mod offline;
 mod ranking;
 mod reviews;
 mod selectors;
+mod subset;
 mod tester;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -19,7 +20,7 @@ use candidate_set::{CandidateSet, RegressionFilter};
 pub use offline::{ParsedPool, choose_offline};
 use offshoot_history::{Attempt, Matrix, Reproduction, Tests, Tree, Verdict, text};
 use ranking::{Ranking, VoteWeighting};
-pub use selectors::{ModelUse, Selector, named, names};
+pub use selectors::{COMMAND, ModelUse, Selector, named, names};
 
 use crate::candidate::Candidate;
 use crate::checks::Checker;

@@ -84,6 +84,19 @@ impl Ranking {
         Ranking { clusters, lead: (Stage::Clusters, reason) }
     }
 
+    /// Gives every tie to the earliest candidate, within a cluster and between those with the same votes.
+    pub fn prefer_earliest(&mut self, set: &mut CandidateSet) {
+        for cluster in &mut self.clusters {
+            cluster.best = cluster.members.iter().copied().min().unwrap_or(cluster.best);
+        }
+        self.clusters.sort_by(|a, b| b.votes.total_cmp(&a.votes).then(a.best.cmp(&b.best)));
+        // In place of the vote's own record, which names another of the tied.
+        set.verdict.stages.pop();
+        let reason = format!("{} is the earliest of those with the most votes", set.label(self.leader().best));
+        set.record(Stage::Clusters, reason.clone());
+        self.lead = (Stage::Clusters, reason);
+    }
+
     pub fn leader(&self) -> &Cluster {
         &self.clusters[0]
     }

@@ -65,7 +65,10 @@ fn ask(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Resu
     // Neither the order of the patches nor their authors' tests may tell the tester what to expect.
     let mut finalists = finalists.to_vec();
     finalists.sort_by_cached_key(|candidate| hash(&candidate.patch));
-    let patches: Vec<String> = finalists.iter().map(|one| patch::render(&checker.code_of(&one.changes))).collect();
+    // Trae's tester sees the issue alone. The patches' failures then only complete the names in its waivers.
+    let sees_patches = !services.settings.follows_paper("agents");
+    let shown = finalists.iter().filter(|_| sees_patches);
+    let patches: Vec<String> = shown.map(|one| patch::render(&checker.code_of(&one.changes))).collect();
     let checks: Vec<Checks> = finalists.iter().map(|one| checker.check(one)).collect::<Result<_>>()?;
     let path = |index: usize| format!("/tmp/patches/{}.diff", index + 1);
     let describe = |(index, (patch, checks)): (usize, (&String, &Checks))| {
@@ -85,7 +88,9 @@ fn ask(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Resu
     let helper = Helper {
         actor: Actor::helper(Role::Tester, "tester"),
         model,
-        system: services.prompts.render(prompt!("tester"), &values)?,
+        system: services
+            .prompts
+            .render(if sees_patches { prompt!("tester") } else { prompt!("tester_subset") }, &values)?,
         task: services.prompts.render(prompt!("tester_task"), &values)?,
         finish: finishing_tool(),
         max_steps: MAX_STEPS.min(services.settings.max_steps),
@@ -98,7 +103,8 @@ fn ask(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Resu
         Ok(())
     })?;
     let Some(answer) = consulted.answer else { return Ok(None) };
-    plan_of(checker, answer, &checks, &mut services.workspace.fork(&consulted.checkpoint)?).map(Some)
+    let plan = plan_of(checker, answer, &checks, &mut services.workspace.fork(&consulted.checkpoint)?)?;
+    Ok(Some(if sees_patches { plan } else { TestPlan { judged: Default::default(), tests: Vec::new(), ..plan } }))
 }
 
 /// The failing tests that the tester is shown.

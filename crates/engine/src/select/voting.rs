@@ -7,9 +7,8 @@ use offshoot_history::{Ballot, Choice};
 use crate::error::Result;
 use crate::services::Workers;
 
-const VOTERS: usize = 3;
-/// A tie earns another round, among those that tied, until there have been this many.
-const ROUNDS: usize = 3;
+pub(super) const VOTERS: usize = 3;
+pub(super) const ROUNDS: usize = 3;
 /// The most patches that one voter compares.
 pub(super) const GROUP: usize = 10;
 
@@ -25,6 +24,10 @@ pub(super) enum VoteResult {
 pub(super) struct Voting<'a> {
     /// Takes the voter's name and the candidates.
     pub ask: &'a (dyn Fn(&str, &[usize]) -> Result<Ballot> + Sync),
+    /// The most that are asked in a round.
+    pub voters: usize,
+    /// A tie earns another round, among those that tied, until there have been this many.
+    pub rounds: usize,
     pub workers: Workers,
     pub ballots: Vec<Ballot>,
 }
@@ -53,7 +56,7 @@ impl Voting<'_> {
     }
 
     fn hold_rounds(&mut self, place: &str, mut ranked: Vec<usize>) -> Result<VoteResult> {
-        for round in 1..=ROUNDS {
+        for round in 1..=self.rounds {
             let leaders = self.hold_round(&format!("of round {round}{place}"), &ranked)?;
             match leaders[..] {
                 [] => break,
@@ -71,7 +74,7 @@ impl Voting<'_> {
         let mut asked = 0;
         loop {
             let most = tally.values().copied().max().unwrap_or(0);
-            let wanted = (VOTERS / 2 + 1).saturating_sub(most).min(VOTERS - asked);
+            let wanted = (self.voters / 2 + 1).saturating_sub(most).min(self.voters - asked);
             if wanted == 0 {
                 return Ok(tally.into_iter().filter(|(_, votes)| *votes == most).map(|(choice, _)| choice).collect());
             }
@@ -96,7 +99,7 @@ mod tests {
             let choice = choose(voter, shown);
             Ok(Ballot { voter: voter.into(), shown: shown.into(), choice, reason: String::new() })
         };
-        let mut voting = Voting { ask: &ask, workers: Workers(2), ballots: Vec::new() };
+        let mut voting = Voting { ask: &ask, voters: VOTERS, rounds: ROUNDS, workers: Workers(2), ballots: Vec::new() };
         (voting.decide(&(0..candidates).collect::<Vec<_>>()).unwrap(), voting.ballots)
     }
 

@@ -7,6 +7,7 @@ mod journal;
 mod mcp;
 mod memos;
 mod models;
+pub(crate) mod processes;
 mod question;
 mod reading;
 mod workers;

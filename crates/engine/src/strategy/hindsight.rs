@@ -12,6 +12,9 @@ const MOST_TESTS_NAMED: usize = 5;
 
 /// `start` with a note on the latest distinct patches and how each fared, if there are any.
 pub fn with_note(tree: &Tree, start: Start) -> Start {
+    if !tree.settings.hindsight {
+        return start;
+    }
     let patches =
         (0..tree.attempts.len()).rev().filter_map(|index| Some((index, source_patch(&tree.attempts[index])?)));
     let (mut told, mut shown, mut entries) = (BTreeSet::new(), Vec::new(), Vec::new());

@@ -24,6 +24,9 @@ pub trait Strategy: Sync {
     /// The name of the selector that goes with it, unless the user names another.
     fn default_selector(&self) -> &'static str;
 
+    /// Puts in the numbers of its paper, where they are not the defaults. The user's flags come after.
+    fn set_paper_values(&self, _settings: &mut Settings) {}
+
     /// Runs the tests or calls the models whose results [`Strategy::next`] needs, and records them as events.
     /// It is called before each decision, and again after a crash.
     fn prepare(&self, _services: &Services, _checker: &Checker) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Trae's generation: every attempt from the root, models in rotation.
 
-use offshoot_history::Tree;
+use offshoot_history::{Settings, Tree};
 
 use super::{Decision, Strategy, attempts_left, from_root, wave_of};
 
@@ -15,6 +15,10 @@ impl Strategy for Sample {
 
     fn default_selector(&self) -> &'static str {
         "agents"
+    }
+
+    fn set_paper_values(&self, settings: &mut Settings) {
+        (settings.attempts, settings.max_steps) = (3, 200);
     }
 
     fn next(&self, tree: &Tree) -> Decision {

@@ -23,14 +23,23 @@ use crate::services::Services;
 /// The most that one result adds to the context.
 const LONGEST_RESULT: usize = 16_000;
 
+/// The built-in tools, as `--tools` takes them.
+pub const NAMES: [&str; 4] = [bash::NAME, editor::NAME, code_graph::NAME, thinking::NAME];
+
 /// The tools of every agent, with the one that ends its task last.
 pub(crate) fn specs(services: &Services, role: Role, finish: ToolSpec) -> Vec<ToolSpec> {
     let settings = &services.settings;
-    let follows_trae = settings.mcts.paper && (settings.strategy == "sample" || settings.selector == "agents");
-    // A model that reasons by itself gains nothing from the tool, and Anthropic may refuse a request for its thoughts.
-    let thinking = (follows_trae || !services.models.any_reasons(role)).then(thinking::spec);
-    let own = [bash::spec(settings.command_timeout_seconds), editor::spec(), code_graph::spec()];
-    own.into_iter().chain(thinking).chain(services.mcp.specs()).chain([finish]).collect()
+    let follows_trae = settings.follows_paper("sample") || settings.follows_paper("agents");
+    let is_offered = |tool: &ToolSpec| match (&settings.tools, tool.name.as_str()) {
+        (Some(names), _) => names.contains(&tool.name),
+        (None, bash::NAME | editor::NAME) => true,
+        _ if role == Role::Selector && settings.follows_paper("agents") => false,
+        // A model that reasons by itself gains nothing from it, and Anthropic may refuse a request for its thoughts.
+        (None, thinking::NAME) => follows_trae || !services.models.any_reasons(role),
+        _ => true,
+    };
+    let own = [bash::spec(settings.command_timeout_seconds), editor::spec(), code_graph::spec(), thinking::spec()];
+    own.into_iter().filter(is_offered).chain(services.mcp.specs()).chain([finish]).collect()
 }
 
 type ToolReply = Result<String, Fault>;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MctsSettings {
-    /// Turns off every saving, which gives the paper's method.
+    /// Stored here, though it holds for every method. See [`Settings::follows_paper`](crate::Settings::follows_paper).
     pub paper: bool,
     /// The most children of one node.
     pub children: usize,

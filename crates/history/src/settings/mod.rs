@@ -2,9 +2,11 @@
 
 mod agent;
 mod mcts;
+mod replay;
 
 pub use agent::{AgentSpec, SavedResult, UserFiles};
 pub use mcts::MctsSettings;
+pub use replay::{ReplaySettings, StepWeighting};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -45,8 +47,19 @@ pub struct Settings {
     pub strategy: String,
     /// Read only by tree search and its selectors.
     pub mcts: MctsSettings,
+    /// Read only by `replay`.
+    pub replay: ReplaySettings,
+    /// Whether a branch is told how the attempts before it fared.
+    pub hindsight: bool,
+    /// The names of the built-in tools that our own agents get. `None` leaves that to their role and model.
+    pub tools: Option<Vec<String>>,
     /// The name of the rule for choosing a patch.
     pub selector: String,
+    /// The program behind the selector `command`. Never stored, for the same reasons as `mcp_servers`.
+    #[serde(skip)]
+    pub selector_command: Option<String>,
+    /// How many agents vote in a round. `None` leaves that to the selector.
+    pub voters: Option<usize>,
     /// The most attempts to make.
     pub attempts: usize,
     /// How many attempts or test runs go on at once.
@@ -102,7 +115,12 @@ impl Default for Settings {
             coder: None,
             strategy: "auto".into(),
             mcts: MctsSettings::default(),
+            replay: ReplaySettings::default(),
+            hindsight: true,
+            tools: None,
             selector: "auto".into(),
+            selector_command: None,
+            voters: None,
             attempts: 5,
             jobs: 4,
             max_steps: 150,
@@ -132,6 +150,11 @@ impl Settings {
         !(self.coders.is_empty() && self.role_models.is_empty())
     }
 
+    /// Whether the strategy or selector of that name is in use, and is to work as its paper has it.
+    pub fn follows_paper(&self, method: &str) -> bool {
+        self.mcts.paper && (self.strategy == method || self.selector == method)
+    }
+
     /// The names of the coders' models.
     pub fn coder_names(&self) -> Vec<&str> {
         self.coders.iter().map(|spec| spec.name.as_str()).collect()
@@ -155,6 +178,12 @@ impl Settings {
         }
         if !self.mcts.is_valid() {
             return Err("the counts of tree search must be at least 1, and its weights must be numbers.".into());
+        }
+        if [self.replay.explore, self.replay.explore_when_repeating].iter().any(|it| !(0.0..=1.0).contains(it)) {
+            return Err("--explore must be a probability from 0 to 1, such as 0.5.".into());
+        }
+        if self.replay.archive == Some(0) || self.voters.is_some_and(|it| !(1..=MAX_ATTEMPTS).contains(&it)) {
+            return Err(format!("--archive and --voters must be at least 1, and --voters at most {MAX_ATTEMPTS}."));
         }
         if self.budget_usd.is_some_and(|budget| !(budget.is_finite() && budget > 0.0)) {
             return Err("--budget must be an amount of dollars above zero, such as 2.50.".into());

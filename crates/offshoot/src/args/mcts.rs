@@ -6,13 +6,10 @@ use offshoot_history::MctsSettings;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Tree search and debate")]
 pub struct MctsArgs {
-    /// Follow the SWE-Search paper, without the savings: a value call for every step, and the full debate
-    #[arg(long)]
-    paper: bool,
     /// The most children of a node [default: 3]
     #[arg(long, value_name = "N", hide_short_help = true)]
     children: Option<usize>,
-    /// The most steps to add after the first path [default: 100]
+    /// The most steps to add after the first path; under --paper, in all [default: 100]
     #[arg(long, value_name = "N", hide_short_help = true)]
     iterations: Option<usize>,
     /// The weights of the UCT score [default: 1,200,0.8,0.8]
@@ -34,7 +31,6 @@ pub struct MctsArgs {
 
 impl MctsArgs {
     pub fn apply(&self, mcts: &mut MctsSettings) {
-        mcts.paper |= self.paper;
         mcts.children = self.children.unwrap_or(mcts.children);
         mcts.iterations = self.iterations.unwrap_or(mcts.iterations);
         mcts.abandon_after = self.abandon_after.unwrap_or(mcts.abandon_after);

@@ -6,6 +6,7 @@ mod agents;
 mod extensions;
 mod issue;
 mod mcts;
+mod methods;
 mod model;
 mod sandbox;
 
@@ -18,6 +19,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub use extensions::{McpArgs, PromptArgs, prompt_name};
 pub use issue::IssueArgs;
 use mcts::MctsArgs;
+use methods::{AblationArgs, SelectorArgs};
 pub use model::{ModelArgs, dollars, provider_of};
 use offshoot_history::store::StoredRun;
 use offshoot_history::{CoderKind, Settings, Tests};
@@ -46,6 +48,8 @@ pub struct RunArgs {
     pub mcp: McpArgs,
     #[command(flatten)]
     pub mcts: MctsArgs,
+    #[command(flatten)]
+    pub ablations: AblationArgs,
 }
 
 impl RunArgs {
@@ -68,7 +72,12 @@ impl RunArgs {
     }
 
     fn apply_but_for_models(&self, settings: &mut Settings) -> Result<()> {
+        if self.checks.method.paper {
+            let strategy = self.search.strategy.unwrap_or(&settings.strategy);
+            offshoot_engine::strategy::named(strategy)?.set_paper_values(settings);
+        }
         self.search.apply(settings);
+        self.ablations.apply(settings);
         self.checks.apply(settings);
         self.mcts.apply(&mut settings.mcts);
         self.mcp.apply(settings);
@@ -153,11 +162,19 @@ pub struct CheckArgs {
     /// A command that the repository chose. The toolchains that it names stay out of sight, unlike the user's
     #[arg(long, hide = true)]
     untrusted: Vec<String>,
+    #[command(flatten)]
+    method: SelectorArgs,
 }
 
 impl CheckArgs {
+    /// The selector that the flags name or imply.
+    pub fn selector(&self) -> Option<&'static str> {
+        self.selector.or(self.method.implied_selector())
+    }
+
     pub fn apply(&self, settings: &mut Settings) {
-        self.selector.inspect(|&name| settings.selector = name.into());
+        self.selector().inspect(|&name| settings.selector = name.into());
+        self.method.apply(settings);
         settings.seed = self.seed.unwrap_or(settings.seed);
         settings.accept = self.accept.clone().or(settings.accept.take());
         settings.check = self.check.clone().or(settings.check.take());

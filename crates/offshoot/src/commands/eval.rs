@@ -62,9 +62,9 @@ impl Eval {
     pub fn run(self) -> Result<Status> {
         let (checks, store) = (&self.choosing.checks, home::store()?);
         let has_tests = checks.test.is_some() || checks.accept.is_some();
-        let needs_runs = has_tests || !matches!(checks.selector, None | Some("vote" | "evidence"));
+        let needs_runs = has_tests || !matches!(checks.selector(), None | Some("vote" | "evidence"));
         let real_runs = RealRuns {
-            name: format!("{}{}", checks.selector.unwrap_or("auto"), if has_tests { " with tests" } else { "" }),
+            name: format!("{}{}", checks.selector().unwrap_or("auto"), if has_tests { " with tests" } else { "" }),
             home: store.home(),
             total_budget: self.choosing.model.budget.and_then(|limit| limit.0),
             settings: &|checkout: &Path, issue| self.choosing.settings(checkout, issue),
@@ -73,7 +73,7 @@ impl Eval {
         let experiment = Experiment {
             clones: self.repos.as_deref(),
             real_runs: needs_runs.then_some(real_runs),
-            only_reviews: !has_tests && checks.selector == Some("review"),
+            only_reviews: !has_tests && checks.selector() == Some("review"),
             attempts: self.strategies.attempts as usize,
             recordings: self.strategies.runs.as_deref(),
             orders: self.strategies.orders,

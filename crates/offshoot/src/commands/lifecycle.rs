@@ -11,7 +11,7 @@ use offshoot_history::{Event, Settings, Tree};
 
 use super::apply;
 use super::candidate::patches;
-use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun};
+use crate::args::{McpArgs, ModelArgs, OutputArgs, WhichRun, named};
 use crate::exit::{self, Status};
 use crate::home;
 use crate::ui::events::{self, Update};
@@ -49,6 +49,12 @@ pub struct ReopenArgs {
     /// How many attempts run at once [default: as before]
     #[arg(short, long, value_name = "N")]
     jobs: Option<usize>,
+    /// How the patch is chosen [default: as before]
+    #[arg(long, value_name = "S", value_parser = named(offshoot_engine::select::names()), ignore_case = true)]
+    selector: Option<&'static str>,
+    /// Choose with your own program. A run does not store it
+    #[arg(long, value_name = "CMD")]
+    selector_command: Option<String>,
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
@@ -60,6 +66,8 @@ pub struct ReopenArgs {
 impl ReopenArgs {
     pub fn apply(&self, settings: &mut Settings) {
         settings.jobs = self.jobs.unwrap_or(settings.jobs);
+        self.selector.inspect(|&name| settings.selector = name.into());
+        settings.selector_command.clone_from(&self.selector_command);
         self.model.apply(settings);
         self.mcp.apply(settings);
     }

@@ -7,7 +7,6 @@ use clap::Args;
 use offshoot_history::BranchPoint;
 
 use super::lifecycle::{self, ReopenArgs};
-use crate::args::named;
 use crate::exit::Status;
 
 /// Add attempts to a finished run, from a step and with a hint, then choose again
@@ -29,9 +28,6 @@ pub struct Retry {
     /// The most steps in one attempt, inherited ones included [default: as before]
     #[arg(long, value_name = "N")]
     max_steps: Option<usize>,
-    /// How the patch is chosen [default: as before]
-    #[arg(long, value_name = "S", value_parser = named(offshoot_engine::select::names()), ignore_case = true)]
-    selector: Option<&'static str>,
     #[command(flatten)]
     run: ReopenArgs,
 }
@@ -40,7 +36,6 @@ impl Retry {
     pub fn run(self, directory: &Path) -> Result<Status> {
         let run = self.run.reopen(&self.run.which.find(directory)?, |settings| {
             settings.max_steps = self.max_steps.unwrap_or(settings.max_steps);
-            self.selector.inspect(|&name| settings.selector = name.into());
         })?;
         run.retry(&offshoot_engine::Retry { from: self.from, hint: self.hint, attempts: self.attempts })?;
         lifecycle::finish(run, &self.run.output)

@@ -24,7 +24,7 @@ use crate::ui::terminal;
 static SETTLED_ARGUMENTS: OnceLock<Vec<OsString>> = OnceLock::new();
 
 /// Beyond their own key and the flags that exclude them: the first, in a higher layer, ends the second in a lower one.
-const DISPLACED: [(&str, &str); 6] = [
+const DISPLACED: [(&str, &str); 7] = [
     ("agent", "agent-command"),
     ("agent-command", "agent"),
     ("base-url", "provider-url"),
@@ -32,6 +32,7 @@ const DISPLACED: [(&str, &str); 6] = [
     ("base-url", "role-model"),
     ("price", "model-price"),
     ("image", "sandbox"),
+    ("selector-command", "selector"),
 ];
 
 /// One value of a key. A list or a table has a setting for each item.
@@ -130,7 +131,7 @@ impl Scope {
     fn takes(self, key: Key) -> bool {
         match self {
             Scope::Repository | Scope::Choosing => true,
-            Scope::Connections => ["provider-url", "model-price", "mcp"].contains(&key.name()),
+            Scope::Connections => ["provider-url", "model-price", "mcp", "selector-command"].contains(&key.name()),
             // Commands are written for the user's own projects, and an MCP server could find a benchmark's answers.
             Scope::OtherProjects => {
                 !["test", "accept", "check", "build", "service", "setup", "mcp"].contains(&key.name())
@@ -186,7 +187,7 @@ impl Configuration {
         let mut arguments = Vec::new();
         let untyped = || self.settings.iter().filter(|setting| setting.origin != Origin::Flag && !setting.is_off());
         for setting @ Setting { key, value, origin } in untyped() {
-            let name = key.name();
+            let (name, value) = (key.name(), trust::away_from_the_repository(*key, value));
             if let Some(other) = untyped().find(|other| other.key.conflicts_with(*key)) {
                 bail!("{origin}: `{name}` and `{}` cannot both be set. Remove one", other.key.name());
             }
@@ -196,6 +197,11 @@ impl Configuration {
             if trust::is_the_projects_command(setting) {
                 arguments.push(format!("--untrusted={value}"));
             }
+        }
+        // A stored run changes its selector for a program that is typed, and not for one that is only configured.
+        let is_typed = |name| self.settings.iter().any(|it| it.key.name() == name && it.origin == Origin::Flag);
+        if is_typed("selector-command") && !is_typed("selector") {
+            arguments.push(format!("--selector={}", select::COMMAND));
         }
         Ok(arguments)
     }
@@ -261,8 +267,8 @@ impl Setting {
         let entry = |setting: &Setting| setting.value.split('=').next().map(|name| name.trim().to_lowercase());
         match self.key.shape() {
             Shape::Table => entry(self) == entry(lower),
-            // Paths and variables add up, but a choice of models or agents stands alone.
-            Shape::List if !["model", "agent"].contains(&self.key.name()) => self.value == lower.value,
+            // Paths and variables add up, but a choice of models, agents or tools stands alone.
+            Shape::List if !["model", "agent", "tools"].contains(&self.key.name()) => self.value == lower.value,
             _ => true,
         }
     }

@@ -30,6 +30,9 @@ pub fn refusal_of_value(setting: &Setting, users: &[Setting]) -> Option<&'static
         let (asked, ceiling) = (number(&setting.value), number(&ceiling?));
         return asked.zip(ceiling).is_none_or(|(asked, ceiling)| asked > ceiling).then_some("may only lower it");
     }
+    if key.name() == SELECTOR && setting.value.eq_ignore_ascii_case(select::COMMAND) {
+        return Some("may not start a program outside the sandbox");
+    }
     let costs = key.name() == SELECTOR
         && select::named(&setting.value.to_lowercase()).is_ok_and(|it| it.model_use() != ModelUse::Never);
     costs.then_some("may choose only a selector that calls no model")
@@ -45,6 +48,12 @@ pub fn keep_commands_off_the_host(settings: &mut Vec<Setting>) {
             warn(&command.origin, command.key, "may not name a command to be run with no sandbox");
         }
     }
+}
+
+/// A configured selector is used in every repository. Run there, `python3 pick.py` could be the repository's own file.
+pub fn away_from_the_repository(key: Key, value: &str) -> String {
+    let is_a_program = key.name() == "selector-command" && !value.trim().is_empty();
+    if is_a_program { format!("cd ~ || exit; {value}") } else { value.to_owned() }
 }
 
 pub fn warn(origin: &Origin, key: Key, refusal: &str) {

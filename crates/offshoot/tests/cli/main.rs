@@ -27,6 +27,8 @@ mod issues;
 mod mcp;
 mod models;
 mod output;
+mod outside_selector;
+mod papers;
 mod patches;
 mod projects;
 mod providers;

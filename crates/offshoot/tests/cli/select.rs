@@ -147,7 +147,7 @@ fn a_right_fix_that_must_change_a_test_beats_a_harmless_non_fix() {
     assert_eq!(outcome.json()["winner"], 2);
 }
 
-fn lines(values: &[Value]) -> String {
+pub fn lines(values: &[Value]) -> String {
     values.iter().map(|value| format!("{value}\r\n\r\n")).collect()
 }
 
@@ -165,7 +165,7 @@ fn traes_candidates_are_read_with_their_regressions_and_without_their_labels() {
     run(&["--instance", "a-3"]).exits(2).says("no task `a-3`");
 }
 
-fn pool(repo: &Repo, number: usize, candidates: &[(&str, bool)]) -> Value {
+pub fn pool(repo: &Repo, number: usize, candidates: &[(&str, bool)]) -> Value {
     let candidate =
         |(expression, resolved): &(&str, bool)| json!({"patch": patch(repo, expression), "resolved": resolved});
     json!({

@@ -8,9 +8,9 @@ use crate::selectors::number_of;
 use crate::strategies::{chose, each};
 use crate::support::offshoot;
 
-const FEEDBACK: &str = "Keep the fraction.";
+pub const FEEDBACK: &str = "Keep the fraction.";
 
-fn asks_for(prompt: &Prompt, field: &str) -> bool {
+pub fn asks_for(prompt: &Prompt, field: &str) -> bool {
     prompt.schema.is_some() && prompt.raw.contains(&format!("\"{field}\":{{"))
 }
 
@@ -20,7 +20,7 @@ fn calls(server: &Server, field: &str) -> usize {
 
 /// A model that edits in `first` until it hears feedback, and then the fix. It values `first` at `value_of_first` and
 /// all else at 80, and debates with `pick`.
-fn model(first: &'static str, value_of_first: i32, pick: fn(&Prompt) -> &'static str) -> impl Fn(&Prompt) -> Reply {
+pub fn model(first: &'static str, value_of_first: i32, pick: fn(&Prompt) -> &'static str) -> impl Fn(&Prompt) -> Reply {
     move |prompt| {
         if asks_for(prompt, "value") {
             let value = if prompt.mentions(&format!("+    return {first}\n")) { value_of_first } else { 80 };
@@ -34,7 +34,7 @@ fn model(first: &'static str, value_of_first: i32, pick: fn(&Prompt) -> &'static
     }
 }
 
-fn search(server: &Server, flags: &[&str]) -> Value {
+pub fn search(server: &Server, flags: &[&str]) -> Value {
     let flags = [&["--strategy", "mcts", "--json"], flags].concat();
     offshoot(&Repo::buggy()).solve(server, ISSUE, &flags).success().json()
 }

@@ -4,7 +4,7 @@ use offshoot_history::{Choice, Verdict};
 
 use super::{ModelUse, Selector};
 use crate::error::Result;
-use crate::select::{Chooser, agents::decided, ballot};
+use crate::select::{Chooser, RankedSet, agents::decided, ballot};
 
 struct Agents;
 
@@ -21,6 +21,14 @@ impl Selector for Agents {
 
     fn choose(&self, chooser: &Chooser) -> Result<Verdict> {
         let model = chooser.model()?;
+        if chooser.services.settings.follows_paper(self.name()) {
+            // The paper has no syntax vote and no verifier. Those are from the authors' blog.
+            let ranked_set = RankedSet::by_overlap(chooser.checked_by_one_subset()?);
+            return match ranked_set.finalists() {
+                finalists if finalists.len() == 1 => Ok(ranked_set.into_verdict()),
+                finalists => chooser.put_to_vote(model, ranked_set.set, &finalists, &[]),
+            };
+        }
         let mut ranked_set = chooser.syntax_vote()?;
         let mut tests = Vec::new();
         if ranked_set.ranking.clusters.len() > 1 || chooser.has_regressions(&ranked_set.set) {

@@ -3,6 +3,7 @@
 
 mod agents;
 mod auto;
+mod command;
 mod debate;
 mod evidence;
 mod judge;
@@ -10,7 +11,8 @@ mod review;
 mod value;
 mod vote;
 
-use offshoot_history::Verdict;
+pub use command::COMMAND;
+use offshoot_history::{Settings, Verdict};
 
 use super::Chooser;
 use crate::error::{Error, Result};
@@ -22,6 +24,11 @@ pub trait Selector: Sync {
 
     /// Whether it spends money.
     fn model_use(&self) -> ModelUse;
+
+    /// Finds what it lacks in the settings, before anything is spent.
+    fn check(&self, _settings: &Settings) -> Result<()> {
+        Ok(())
+    }
 
     /// Names the winner, and says why.
     fn choose(&self, chooser: &Chooser) -> Result<Verdict>;

@@ -39,7 +39,9 @@ pub(super) struct Valued {
 impl<'a> Chooser<'a> {
     /// The distinct patches that pass the checks, the best valued first. One alone needs no value, and gives none.
     pub(super) fn ranked_by_value(&self) -> Result<(RankedSet<'a>, Vec<Valued>)> {
-        let mut ranked_set = RankedSet::by_overlap(self.checked(RegressionFilter::Fewest)?);
+        // In the paper, tests inform the value agent and put no patch out.
+        let filter = if self.services.settings.mcts.paper { RegressionFilter::Off } else { RegressionFilter::Fewest };
+        let mut ranked_set = RankedSet::by_overlap(self.checked(filter)?);
         let finalists = ranked_set.finalists();
         if finalists.len() == 1 {
             return Ok((ranked_set, Vec::new()));

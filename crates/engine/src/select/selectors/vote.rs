@@ -4,7 +4,7 @@ use offshoot_history::Verdict;
 
 use super::{ModelUse, Selector};
 use crate::error::Result;
-use crate::select::{Chooser, RegressionFilter, by_vote};
+use crate::select::{Chooser, RankedSet, Ranking, RegressionFilter, VoteWeighting, by_vote};
 
 struct Vote;
 
@@ -20,6 +20,12 @@ impl Selector for Vote {
     }
 
     fn choose(&self, chooser: &Chooser) -> Result<Verdict> {
-        Ok(by_vote(chooser.checked(RegressionFilter::Fewest)?))
+        let mut set = chooser.checked(RegressionFilter::Fewest)?;
+        if !chooser.services.settings.follows_paper(self.name()) {
+            return Ok(by_vote(set));
+        }
+        let mut ranking = Ranking::by_votes(&mut set, VoteWeighting::PerAttempt);
+        ranking.prefer_earliest(&mut set);
+        Ok(RankedSet { set, ranking }.into_verdict())
     }
 }

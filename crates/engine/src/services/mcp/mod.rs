@@ -2,14 +2,11 @@
 //!
 //! A server runs on the host, once for the whole run. Its state is in no checkpoint, so it does not fork.
 
-mod processes;
-
 use std::time::Duration;
 
 use offshoot_history::Settings;
 use offshoot_history::tool_calls::is_same_name;
 use offshoot_model::ToolSpec;
-use processes::{Pipes, Processes};
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool};
 use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceError, ServiceExt};
@@ -19,6 +16,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::time::timeout;
 
 use super::Journal;
+use super::processes::{Pipes, Processes, shell_without_keys};
 use crate::error::{Error, Result};
 
 /// OpenAI takes names of 64 characters. The rest is room for a number that tells two apart.
@@ -103,7 +101,7 @@ impl McpServers {
                 Processes::new()?,
             )),
         };
-        let Pipes { input, output, stderr_tail } = processes.start(command)?;
+        let Pipes { input, output, stderr_tail } = processes.start(shell_without_keys(command))?;
         let connect = async {
             let client = ().serve((ChildStdout::from_std(output)?, ChildStdin::from_std(input)?)).await?;
             Ok::<_, Cause>((client.list_all_tools().await?, client))

@@ -1,8 +1,10 @@
 //! SWE-Search: expand the node with the best depth-aware UCT score. No model takes part in that choice.
 
+mod score;
 pub(crate) mod value;
 
 use offshoot_history::{Ending, Expansion, Move, Node, Start, StopReason, Tree, Uct, text, tool_calls};
+pub use score::uct;
 
 use super::{Decision, Strategy, branch, from_root};
 use crate::checks::Checker;
@@ -38,7 +40,10 @@ impl Strategy for TreeSearch {
         let iterations_left = (settings.iterations + first_path).saturating_sub(tree.valued.nodes.len() - 1);
         // Any expansion may finish a path, so there are never more of them than paths left.
         let width = if settings.paper { 1 } else { tree.settings.jobs }.min(paths_left).min(iterations_left);
-        let best = best_nodes(tree, width);
+        let best = match end_of_first_path(tree) {
+            Some(node) if width > 0 => vec![(node, uct(tree, &tree.valued.nodes[node]))],
+            _ => best_nodes(tree, width),
+        };
         match best.len() {
             0 if paths_left == 0 => Decision::Stop(StopReason::Attempts),
             0 if iterations_left == 0 => Decision::Stop(StopReason::Iterations),
@@ -49,6 +54,12 @@ impl Strategy for TreeSearch {
             }
         }
     }
+}
+
+/// The node to go on from while the only path is unfinished. That is an option of the authors' later code. Their paths
+/// have at most 20 nodes; on longer ones, the scores alone often spend every iteration before the first edit.
+fn end_of_first_path(tree: &Tree) -> Option<usize> {
+    matches!(&tree.attempts[..], [only] if only.ending == Some(Ending::Paused)).then(|| tree.valued.tip(0))
 }
 
 /// The `count` expandable nodes with the highest scores, anywhere in the tree. The older of equals comes first.
@@ -63,20 +74,6 @@ fn best_nodes(tree: &Tree, count: usize) -> Vec<(usize, Uct)> {
         }
     }
     best
-}
-
-/// V + C·√(ln N_parent / N) + α·e^(−β(d−1)) − γ·√d
-pub fn uct(tree: &Tree, node: &Node) -> Uct {
-    let settings = &tree.settings.mcts;
-    let visits = |node: &Node| f64::from(node.visits.max(1));
-    let parent_visits = visits(node.parent.map_or(node, |parent| &tree.valued.nodes[parent]));
-    let depth = node.depth as f64;
-    Uct {
-        value: node.mean_reward(),
-        exploration: settings.exploration * (parent_visits.ln() / visits(node)).sqrt(),
-        early_depth_bonus: settings.early_depth_bonus * (-settings.early_depth_decay * (depth - 1.0)).exp(),
-        depth_penalty: settings.depth_penalty * depth.sqrt(),
-    }
 }
 
 fn is_expandable(tree: &Tree, index: usize) -> bool {
@@ -127,7 +124,7 @@ fn hindsight(tree: &Tree, node: &Node) -> Option<String> {
         Some(entry.trim_end().to_owned())
     };
     let entries: Vec<_> = node.children.iter().filter_map(describe).collect();
-    (!entries.is_empty()).then(|| {
+    (tree.settings.hindsight && !entries.is_empty()).then(|| {
         format!(
             "Parallel attempts took these next steps from here, and a reviewer scored them from -100 to 100. \
              None of them has happened in your sandbox.\n\n{}\n\nTake a different step, and a better one if you can.",

@@ -36,7 +36,10 @@ fn reads(rewards: &[f64]) -> Vec<(Step, Option<f64>)> {
 }
 
 fn forked() -> Tree {
-    let mut tree = paper();
+    fork(search(MctsSettings::default()))
+}
+
+fn fork(mut tree: Tree) -> Tree {
     grow(&mut tree, None, reads(&[50.0, -20.0, 90.0]), Ending::Paused);
     grow(&mut tree, Some((0, 1)), reads(&[40.0]), Ending::Paused);
     grow(&mut tree, Some((0, 1)), vec![(read("a.py"), None)], Ending::Paused);
@@ -69,8 +72,47 @@ fn scores_match_values_computed_by_hand() {
 
 #[test]
 fn full_and_duplicate_nodes_are_passed_over() {
-    let order: Vec<_> = best_nodes(&forked(), 10).into_iter().map(|(node, _)| node).collect();
-    assert_eq!(order, [0, 4, 3, 2]);
+    let order: Vec<_> = best_nodes(&fork(paper()), 10).into_iter().map(|(node, _)| node).collect();
+    assert_eq!(order, [0, 3, 4, 2]);
+}
+
+#[test]
+fn the_papers_score_has_the_nodes_own_reward_and_its_neighbours() {
+    let mut tree = paper();
+    grow(&mut tree, None, reads(&[60.0, 80.0, 30.0]), Ending::Paused);
+    grow(&mut tree, None, reads(&[70.0]), Ending::Paused);
+    let terms = |node| uct(&tree, &tree.valued.nodes[node]);
+    let found = [1, 2, 3, 4].map(terms).map(|score| [score.value, score.early_depth_bonus, score.neighbours]);
+    assert_eq!(found, [[60.0, 0.0, -5.0], [80.0, 0.0, 250.0], [30.0, 0.0, 125.0], [70.0, 0.0, 20.0]]);
+}
+
+/// The depth of each finished path, when every path ends at step 35 and no step repeats another.
+fn finished_by_the_paper(mut reward: impl FnMut() -> f64) -> Vec<usize> {
+    let (mut tree, step) = (paper(), Arc::new(read("a.py")));
+    while let Decision::Wave(moves) = TreeSearch.next(&tree) {
+        let attempt = if let Move::Continue { attempt, .. } = moves[0] { attempt } else { tree.attempts.len() };
+        let stepped = Event::Stepped { actor: Actor::Attempt(attempt), step: Arc::clone(&step) };
+        [Event::Planned(moves), Event::Began, stepped].iter().for_each(|event| tree.apply(event).unwrap());
+        let ending = if tree.attempts[attempt].steps.len() == 35 { Ending::Done } else { Ending::Paused };
+        let value =
+            Value { reward: Some(reward()), explanation: String::new(), feedback: String::new(), by_model: true };
+        tree.apply(&Event::Ended { attempt, ending, left_out: Vec::new() }).unwrap();
+        tree.apply(&Event::Valued { attempt, value }).unwrap();
+    }
+    assert!(tree.valued.nodes.len() <= 101);
+    tree.attempts.iter().filter(|attempt| attempt.is_finished()).map(|attempt| attempt.steps.len()).collect()
+}
+
+#[test]
+fn the_papers_search_finishes_long_paths_whatever_the_rewards() {
+    // Low rewards abandon every branch, and equal ones share the iterations among the root's children.
+    for (rewards, leads_to_rivals) in [(70..=100, true), (-100..=100, true), (-100..=-1, false), (60..=60, false)] {
+        let mut random = fastrand::Rng::with_seed(1);
+        let searches: Vec<_> = (0..20).map(|_| finished_by_the_paper(|| random.i32(rewards.clone()).into())).collect();
+        assert!(searches.iter().all(|finished| !finished.is_empty()), "{rewards:?}");
+        let has_rivals = searches.iter().any(|finished| finished.len() > 1);
+        assert!(has_rivals || !leads_to_rivals, "the scores never led to a second finish under {rewards:?}");
+    }
 }
 
 #[test]

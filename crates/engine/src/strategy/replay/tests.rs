@@ -1,4 +1,4 @@
-use offshoot_history::{BranchPoint, Move, Settings, Start, Tree};
+use offshoot_history::{BranchPoint, Move, ReplaySettings, Settings, Start, Tree};
 
 use super::*;
 use crate::strategy::fixtures::{edit, finish, read, regressing, tree_for};
@@ -16,6 +16,10 @@ fn planned(tree: &Tree, seed: u64) -> Vec<Start> {
 
 fn branches(tree: &Tree) -> Vec<BranchPoint> {
     (0..2000).filter_map(|seed| planned(tree, seed)[0].from).collect()
+}
+
+fn with(tree: &Tree, replay: ReplaySettings) -> Tree {
+    Tree { settings: std::sync::Arc::new(Settings { replay, ..Settings::clone(&tree.settings) }), ..tree.clone() }
 }
 
 #[test]
@@ -79,4 +83,41 @@ fn a_branch_that_repeats_a_patch_makes_exploring_likelier() {
     let start = branch(&tree, BranchPoint { attempt: 0, kept: 1 });
     finish(&mut tree, start, vec![edit("a.py", "x")]);
     assert!((530..670).contains(&branches(&tree).len()));
+}
+
+#[test]
+fn the_paper_has_one_trial_at_a_time_a_fair_coin_and_an_archive_of_all() {
+    let mut tree = tree_for("replay", 1);
+    let settings = std::sync::Arc::make_mut(&mut tree.settings);
+    Replay.set_paper_values(settings);
+    (settings.mcts.paper, settings.attempts) = (true, 20);
+    for _ in 0..12 {
+        finish(&mut tree, Start::default(), vec![read("a.py"), edit("a.py", "x")]);
+    }
+    let repeat = branch(&tree, BranchPoint { attempt: 0, kept: 1 });
+    finish(&mut tree, repeat, vec![edit("a.py", "x")]);
+    let branches = branches(&tree);
+    assert!((930..1070).contains(&branches.len()), "{}", branches.len());
+    assert_eq!(BTreeSet::from_iter(branches.iter().map(|point| point.attempt)), (0..13).collect());
+    assert_eq!(planned(&tree, 0).len(), 1);
+}
+
+#[test]
+fn each_weighting_gives_its_own_odds() {
+    let mut tree = tree_for("replay", 10);
+    let mut deliberate = read("b.py");
+    deliberate.turn.reasoning = "why\n\n".repeat(20);
+    // Steps 1 to 3 share a state, and step 4 has one to itself.
+    finish(&mut tree, Start::default(), vec![read("a.py"), read("a.py"), read("a.py"), deliberate, edit("a.py", "x")]);
+    let expected = [
+        (StepWeighting::Both, [0.0, 0.339, 0.661]),
+        (StepWeighting::Rarity, [0.113, 0.113, 0.661]),
+        (StepWeighting::Reasoning, [0.0, 0.5, 0.5]),
+        (StepWeighting::Uniform, [0.25, 0.25, 0.25]),
+    ];
+    for (weighting, odds) in expected {
+        let branches = branches(&with(&tree, ReplaySettings { weighting, explore: 0.0, ..ReplaySettings::default() }));
+        let found = [2, 3, 4].map(|kept| branches.iter().filter(|point| point.kept == kept).count() as f64 / 2000.0);
+        assert!(found.iter().zip(odds).all(|(found, odds)| (found - odds).abs() < 0.04), "{weighting:?}: {found:?}");
+    }
 }

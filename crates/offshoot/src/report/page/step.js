@@ -64,9 +64,12 @@ function callView({ name, arguments: text, result }, isDiffShown) {
 
 /** `scores` are pairs of a name and the terms of a score. */
 function uctTable(scores) {
-  const headings = ["Value", "+ Exploration", "+ Early depth", "− Depth", "= UCT"].map((text) => [text, "number"]);
-  const row = ([name, { value, exploration, early_depth_bonus: bonus, depth_penalty: penalty }]) => {
-    const terms = [value, exploration, bonus, penalty, value + exploration + bonus - penalty];
+  const ifUsed = (item) => (scores.some(([, { neighbours }]) => neighbours) ? [item] : []);
+  const names = ["Value", "+ Exploration", "+ Early depth", "− Depth", ...ifUsed("+ Neighbours"), "= UCT"];
+  const headings = names.map((text) => [text, "number"]);
+  const row = ([name, { value, exploration, early_depth_bonus: bonus, depth_penalty: penalty, neighbours }]) => {
+    const total = value + exploration + bonus - penalty + neighbours;
+    const terms = [value, exploration, bonus, penalty, ...ifUsed(neighbours), total];
     return html(
       "tr",
       html("td", name),

@@ -59,24 +59,31 @@ fn review(
 ) -> Result<Value> {
     let Some(model) = services.models.of_role(Role::Value) else { return Ok(rule::value(path, action, checks)) };
     let (earlier, last) = path.split_at(path.len().saturating_sub(1));
-    let history = earlier[earlier.len().saturating_sub(MOST_STEPS_LISTED)..].iter().flat_map(|step| &step.calls);
+    // The paper's value agent reads the whole path. A list of the latest calls costs far less.
+    let (in_full, listed, longest) = match services.settings.mcts.paper {
+        true => (earlier, &[][..], usize::MAX),
+        false => (&[][..], &earlier[earlier.len().saturating_sub(MOST_STEPS_LISTED)..], LONGEST_EXCHANGE),
+    };
+    let history = listed.iter().flat_map(|step| &step.calls);
     let values = json!({
         "action": action.to_string(),
         "depth": path.len(),
         "history": history.map(tool_calls::describe).collect::<Vec<_>>(),
-        "step": services.journal.full_steps(last)?.first().map(|step| describe(step)),
+        "step": services.journal.full_steps(last)?.first().map(|step| describe(step, longest)),
         "patch": candidate.patch.as_ref().map(|patch| clip(patch, LONGEST_PATCH)),
         "checks": checks,
     });
-    // The rubrics and the issue are the same for every call, and so are served from the provider's cache.
+    // The rubrics, the issue and each earlier step are shared with other calls, and so come from the provider's cache.
+    let mut parts = vec![format!("<issue>\n{}\n</issue>", services.settings.issue)];
+    for (number, step) in (1..).zip(services.journal.full_steps(in_full)?) {
+        parts.push(format!("<earlier_step number=\"{number}\">\n{}\n</earlier_step>", describe(&step, longest)));
+    }
+    parts.push(services.prompts.render(prompt!("value_step"), values)?);
     let question = Question {
         actor: Actor::helper(Role::Value, name),
         model,
         system: &services.prompts.render(prompt!("value"), json!({}))?,
-        parts: &[
-            &format!("<issue>\n{}\n</issue>", services.settings.issue),
-            &services.prompts.render(prompt!("value_step"), values)?,
-        ],
+        parts: &Vec::from_iter(parts.iter().map(String::as_str)),
         schema: schema(),
     };
     Ok(match question.ask(&services.models)? {
@@ -87,12 +94,12 @@ fn review(
     })
 }
 
-fn describe(step: &Step) -> String {
+fn describe(step: &Step, longest: usize) -> String {
     let exchanges = step.turn.calls.iter().zip(&step.results).map(|(call, result)| {
-        let (arguments, result) = (clip(&call.arguments, LONGEST_EXCHANGE), clip(&result.content, LONGEST_EXCHANGE));
+        let (arguments, result) = (clip(&call.arguments, longest), clip(&result.content, longest));
         format!("\n{} {arguments}\nResult:\n{result}", call.name)
     });
-    exchanges.fold(clip(&step.turn.text, LONGEST_EXCHANGE).into_owned(), |text, exchange| text + &exchange)
+    exchanges.fold(clip(&step.turn.text, longest).into_owned(), |text, exchange| text + &exchange)
 }
 
 fn schema() -> Schema {
