@@ -126,6 +126,6 @@ fn kind_of(error: &Error) -> FailureKind {
         Error::Selector(_) => FailureKind::Selector,
         Error::Sandbox(_) => FailureKind::Sandbox,
         Error::Store(_) => FailureKind::Store,
-        Error::Usage(_) => FailureKind::Setup,
+        Error::Usage(_) | Error::OutOfTime(_) => FailureKind::Setup,
     }
 }

@@ -20,6 +20,9 @@ pub struct Options {
     /// How many test runs at once
     #[arg(long, default_value_t = 2)]
     jobs: usize,
+    /// Offshoot's --test-timeout, which the time to each verdict is held against
+    #[arg(long, default_value_t = 600)]
+    test_timeout: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,6 +31,7 @@ struct Trial {
     without_tests: Verdict,
     with_regressions: Verdict,
     with_tests: Verdict,
+    /// From the start of `select` with tests to its end.
     seconds: f64,
 }
 
@@ -36,12 +40,20 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
     pools.retain(|pool| is_mixed(pool) && runs_on_python_3_9(pool) && pool.task.instance_id.contains(&options.only));
     let (results, mut trials) = (context.results("evidence")?, Vec::new());
     for pool in &pools {
-        let trial = results.kept_or(&pool.task.instance_id, || try_pool(context, options, pool))?;
+        let trial = results.kept_or(&format!("{}-{}s", pool.task.instance_id, options.test_timeout), || {
+            try_pool(context, options, pool)
+        })?;
         let picks = trial.picks().map(|score| format!("{score:.0}")).join(" ");
-        report.figure(&format!("{} ({:.0} s)", pool.task.instance_id, trial.seconds), picks);
+        let (id, Trial { seconds, resolved, .. }, ran) = (&pool.task.instance_id, &trial, trial.tests_on_winner());
+        report.figure(
+            id,
+            format!("{seconds:.1} s for {} patches; {ran} tests judged the winner; picks {picks}", resolved.len()),
+        );
         trials.push(trial);
     }
     summarise(&trials, report);
+    let longest = trials.iter().map(|trial| trial.seconds).fold(0.0, f64::max);
+    report.at_most("Longest time to a verdict", longest, options.test_timeout as f64, "s");
     Ok(())
 }
 
@@ -70,7 +82,8 @@ fn try_pool(context: &Context, options: &Options, pool: &Pool) -> Result<Trial> 
         let tree = Store::new(offshoot.home()).latest(checkout.path())?.database()?.tree()?;
         Ok(tree.verdict.as_deref().context("the run has no verdict")?.clone())
     };
-    let with_tests = choose(&[], &["-j", &options.jobs.to_string()])?;
+    let with_tests =
+        choose(&[], &["-j", &options.jobs.to_string(), "--test-timeout", &options.test_timeout.to_string()])?;
     let regressions: Vec<_> = with_tests.assessments.iter().map(|one| &one.checks.regressions).collect();
     Ok(Trial {
         seconds: started.elapsed().as_secs_f64(),
@@ -107,6 +120,11 @@ impl Trial {
             right().any(|(one, _)| one.checks.ran && one.checks.passed() && !one.checks.contested.contains(test))
         };
         right().filter(|(one, _)| one.dropped.is_some() && one.checks.regressions.iter().any(is_passable)).count()
+    }
+
+    fn tests_on_winner(&self) -> usize {
+        let checks = self.with_tests.winner.map(|winner| &self.with_tests.assessments[winner].checks);
+        checks.iter().filter(|it| it.ran).flat_map(|it| &it.suites).map(|suite| suite.ran_on_patch).sum()
     }
 
     fn chance(&self) -> f64 {
@@ -148,5 +166,5 @@ fn summarise(trials: &[Trial], report: &mut Report) {
     report.at_most("Right patches dropped", share_dropped, 2.0, "%");
     let needless: usize = trials.iter().map(Trial::needlessly_breaking).sum();
     report.figure("Of those, for a test that another right patch does not break", needless);
-    report.figure("Median seconds a pool", format!("{:.0}", median(trials.iter().map(|trial| trial.seconds))));
+    report.figure("Median seconds to a verdict", format!("{:.0}", median(trials.iter().map(|trial| trial.seconds))));
 }

@@ -25,14 +25,17 @@ pub enum Error {
     /// The run could not be stored or read.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// `--test-timeout` ended a run of tests, which had shown this much. The checks deal with it, so it stops no run.
+    #[error("the time for tests ran out. Raise --test-timeout")]
+    OutOfTime(Box<offshoot_testrun::Report>),
 }
 
 impl Error {
     /// Whether the same command would fail again until the user changes it. Other failures can be resumed.
     pub fn is_usage(&self) -> bool {
         match self {
-            Error::Usage(_) => true,
             Error::Selector(_) => false,
+            Error::Usage(_) | Error::OutOfTime(_) => true,
             Error::Model(error) => matches!(error.kind(), ModelErrorKind::Config | ModelErrorKind::NoToolSupport),
             Error::Sandbox(error) => error.kind() == SandboxErrorKind::Config,
             Error::Store(error) => error.is_usage(),

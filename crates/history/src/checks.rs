@@ -34,6 +34,8 @@ pub struct Checks {
     pub untested: Vec<String>,
     /// Files of the patch that are named like tests, and are product code.
     pub product_files: Vec<String>,
+    /// `--test-timeout` ended the checks early. The other fields hold what they had shown by then.
+    pub out_of_time: bool,
 }
 
 /// How much of one suite ran on a patch.
@@ -79,6 +81,11 @@ impl Checks {
     /// Whether no check faults the patch.
     pub fn passed(&self) -> bool {
         self.accepted != Some(false) && self.regressions.is_empty() && self.fault.is_none()
+    }
+
+    /// Whether no test of its suites was left out.
+    pub fn ran_whole(&self) -> bool {
+        self.suites.iter().all(|suite| suite.not_run_because.is_none())
     }
 }
 

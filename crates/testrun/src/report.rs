@@ -72,6 +72,9 @@ pub struct Report {
     pub slowest_seconds: f64,
     /// The end of what it printed.
     pub output: String,
+    /// A part of the command other than its test runners failed, so no red test explains the status.
+    #[serde(default)]
+    pub rest_fails: bool,
 }
 
 impl Report {
@@ -86,7 +89,14 @@ impl Report {
             _ => None,
         };
         let output = output[output.ceil_char_boundary(output.len().saturating_sub(3 * MESSAGE_BYTES))..].to_owned();
-        Self { tests: results.tests, exit, seconds, slowest_seconds: results.slowest_seconds, output }
+        Self {
+            tests: results.tests,
+            exit,
+            seconds,
+            slowest_seconds: results.slowest_seconds,
+            output,
+            rest_fails: false,
+        }
     }
 
     /// [`COMMAND`] fails when the command does and no failed test explains it. That catches a crash, a printed pass
@@ -99,7 +109,7 @@ impl Report {
         }
         Some(match self.exit {
             Some(0) => Status::Passed,
-            _ if self.named(Status::Failed).next().is_some() => Status::Skipped,
+            _ if !self.rest_fails && self.named(Status::Failed).next().is_some() => Status::Skipped,
             _ => Status::Failed,
         })
     }
@@ -108,6 +118,11 @@ impl Report {
     pub fn died_in(&self) -> Option<&str> {
         let unfinished = self.tests.iter().find(|(_, test)| test.message == UNFINISHED);
         unfinished.filter(|_| self.exit.is_some()).map(|(name, _)| name.as_str())
+    }
+
+    /// Forgets the tests that were under way when the run was stopped.
+    pub fn drop_unfinished(&mut self) {
+        self.tests.retain(|_, test| test.message != UNFINISHED);
     }
 
     /// Whether the test ran and passed.

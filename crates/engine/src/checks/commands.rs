@@ -9,7 +9,7 @@ use offshoot_sandbox::Change;
 use offshoot_syntax::paths::is_test_configuration;
 use offshoot_testrun::{COMMAND, Report};
 
-use super::executor::{SLOW_SHARE, TestExecutor};
+use super::executor::{SLOW_SHARE, TestExecutor, if_time};
 use crate::error::Result;
 
 pub fn run(executor: TestExecutor, changes: &[Change], checks: &mut Checks) -> Result<()> {
@@ -34,7 +34,9 @@ pub fn run(executor: TestExecutor, changes: &[Change], checks: &mut Checks) -> R
     let report = executor.command(command, &splitter.combine(&splitter.code(changes), &new_tests), limit)?;
     if report.passes(COMMAND) {
         let limit = limit_on_base(executor).max(Duration::from_secs_f64(2.0 * report.seconds));
-        checks.accepted = (!executor.command(command, &new_tests, limit)?.passes(COMMAND)).then_some(true);
+        let base = if_time(executor.command(command, &new_tests, limit))?;
+        checks.out_of_time = base.is_none();
+        checks.accepted = base.is_some_and(|base| !base.passes(COMMAND)).then_some(true);
     } else {
         checks.accepted = Some(false);
         checks.failure_output.insert_str(0, &describe(command, &report));

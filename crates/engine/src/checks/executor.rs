@@ -11,10 +11,14 @@ use serde::Serialize;
 
 use super::Checker;
 use super::setup::Setup;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A suite is slow once it takes this share of the time limit, and one of its tests hangs at half of that.
 pub const SLOW_SHARE: f64 = 0.1;
+
+/// A run that is stopped after this share of its own limit has timed out, and would gain little from another try.
+const FAIR_TRY: f64 = 0.75;
+pub const OUT_OF_TIME: &str = "the time for tests ran out. Raise --test-timeout";
 
 /// Tests that commit need an author, and the user's own settings are out of the sandbox's sight.
 const GIT_IDENTITY: &str =
@@ -68,9 +72,55 @@ impl<'a> Job<'a> {
 pub struct TestExecutor<'a> {
     pub checker: &'a Checker,
     pub setup: &'a Setup,
+    /// The clock's reading at which runs end with [`Error::OutOfTime`]. Stored runs are still given after it.
+    pub until: Duration,
 }
 
 impl TestExecutor<'_> {
+    pub fn time_left(self) -> Duration {
+        self.until.saturating_sub(self.checker.clock.reading())
+    }
+
+    /// With only this share of the time left.
+    pub fn taking(self, share: f64) -> Self {
+        self.within(self.time_left().mul_f64(share))
+    }
+
+    /// With at most this long.
+    pub fn within(self, time: Duration) -> Self {
+        Self { until: self.until.min(self.checker.clock.reading().saturating_add(time)), ..self }
+    }
+
+    /// With all the time there is, if it has any: for work that no patch can be judged without.
+    pub fn to_the_end(self) -> Self {
+        if self.time_left().is_zero() { self } else { Self { until: self.until.max(self.checker.clock.end), ..self } }
+    }
+
+    /// Calls `run` with `limit`, or with the time left if that is less.
+    fn in_time(self, limit: Duration, run: impl FnOnce(Duration) -> Result<Report>) -> Result<Report> {
+        let given = self.require_time()?.min(limit);
+        let report = run(given)?;
+        let was_stopped = report.exit.is_none() && given < limit.mul_f64(FAIR_TRY);
+        if was_stopped { Err(Error::OutOfTime(Box::new(report))) } else { Ok(report) }
+    }
+
+    fn require_time(self) -> Result<Duration> {
+        Some(self.time_left()).filter(|left| !left.is_zero()).ok_or_else(|| Error::OutOfTime(Box::default()))
+    }
+
+    /// A run that was stopped is not stored, and is made again only with more time than it had.
+    fn unless_stopped_before(self, key: &str, run: impl FnOnce() -> Result<Report>) -> Result<Report> {
+        let left = self.time_left();
+        if let Some((_, report)) = self.checker.stopped_runs.lock().get(key).filter(|(had, _)| *had >= left) {
+            return Err(Error::OutOfTime(report.clone()));
+        }
+        run().inspect_err(|error| {
+            if let Error::OutOfTime(report) = error {
+                self.checker.stopped_runs.lock().insert(key.to_owned(), (left, report.clone()));
+            }
+        })
+    }
+
     /// A version that shares its runs with all that make the same change.
     pub fn version(self, changes: Vec<Change>) -> Result<Code> {
         let compute = || Ok(key("", &code_key(&changes).unwrap_or_else(|| bytes_key(&changes))));
@@ -98,7 +148,8 @@ impl TestExecutor<'_> {
 
     /// The job's report, with the bytes that it was made on. `run` is called if there is none yet.
     pub fn stored_run(self, code: &Code, job: &Job, run: impl FnOnce() -> Result<Report>) -> Result<(String, Report)> {
-        self.checker.memos.get_or_compute(&job.key(code), || Ok((key("bytes", &bytes_key(&code.changes)), run()?)))
+        let (bytes, key) = (key("bytes", &bytes_key(&code.changes)), job.key(code));
+        self.checker.memos.get_or_compute(&key, || Ok((bytes, self.unless_stopped_before(&key, run)?)))
     }
 
     pub fn test_afresh(self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
@@ -115,30 +166,35 @@ impl TestExecutor<'_> {
         }
         if !changes.is_empty() {
             // Compiling takes as long as it takes; only the tests are held to the base's pace.
-            job.suite.build(&mut sandbox, &self.setup.project, self.limits())?;
+            self.compile(job.suite, &mut sandbox)?;
         }
-        Ok(job.suite.run(&mut sandbox, &self.setup.project, &job.subset, limits)?)
+        self.in_time(limits.command, |command| {
+            Ok(job.suite.run(&mut sandbox, &self.setup.project, &job.subset, Limits { command, ..limits })?)
+        })
     }
 
     /// Runs one of the user's commands as it was typed, after the build and the service.
     pub fn command(self, command: &str, changes: &[Change], limit: Duration) -> Result<Report> {
-        self.checker.memos.get_or_compute(&key("command", &(command, bytes_key(changes), limit.as_secs())), || {
+        let key = key("command", &(command, bytes_key(changes), limit.as_secs()));
+        let run = || {
             let from = if changes.is_empty() { Checkpoint::default() } else { self.compiled()? };
-            self.prepare(&from, None, changes)?.map_or_else(Ok, |mut sandbox| timed(&mut sandbox, command, limit))
-        })
+            self.prepare(&from, None, changes)?.map_or_else(Ok, |mut sandbox| self.timed(&mut sandbox, command, limit))
+        };
+        self.checker.memos.get_or_compute(&key, || self.unless_stopped_before(&key, run))
     }
 
     /// A sandbox with the changes made and built, and the service running, or else the report of what failed.
     fn prepare(self, from: &Checkpoint, suite: Option<&Suite>, changes: &[Change]) -> Result<Result<Sandbox, Report>> {
         // Found first, since trying a build takes a sandbox and some backends have only one.
         let builds = self.builds(suite, changes)?;
+        self.require_time()?;
         let mut sandbox = self.checker.workspace.fork(from)?;
         sandbox.apply(changes)?;
         if self.checker.settings.sandbox.chosen_backend() != Backend::None {
             sandbox.run(GIT_IDENTITY, self.limits().command)?;
         }
         for build in builds {
-            let report = timed(&mut sandbox, &build, self.limits().command)?;
+            let report = self.timed(&mut sandbox, &build, self.limits().command)?;
             if report.exit != Some(0) {
                 return Ok(Err(Report { output: format!("The build `{build}` failed:\n{}", report.output), ..report }));
             }
@@ -163,8 +219,9 @@ impl TestExecutor<'_> {
         let mut working = Vec::new();
         for build in self.setup.builds_for(suite, changes) {
             let works = self.checker.memos.get_or_compute(&key("build", &build), || {
+                self.require_time()?;
                 let mut sandbox = self.checker.workspace.fork(&Checkpoint::default())?;
-                let report = timed(&mut sandbox, &build, self.limits().command)?;
+                let report = self.to_the_end().timed(&mut sandbox, &build, self.limits().command)?;
                 if report.exit != Some(0) {
                     let said = last_line(&report.output);
                     self.checker.journal.notice(format!(
@@ -183,13 +240,27 @@ impl TestExecutor<'_> {
         let Some(suite) = self.setup.main.as_ref().filter(|suite| suite.compiles()) else {
             return Ok(Checkpoint::default());
         };
+        self.require_time()?;
         let mut compiled = self.setup.compiled.lock();
         if compiled.is_none() {
             let mut sandbox = self.checker.workspace.fork(&Checkpoint::default())?;
-            suite.build(&mut sandbox, &self.setup.project, self.limits())?;
+            self.to_the_end().compile(suite, &mut sandbox)?;
             *compiled = Some(sandbox.checkpoint()?);
         }
         Ok(compiled.clone().unwrap_or_default())
+    }
+
+    fn compile(self, suite: &Suite, sandbox: &mut Sandbox) -> Result<()> {
+        let command = self.require_time()?.min(self.limits().command);
+        Ok(suite.build(sandbox, &self.setup.project, Limits { command, ..self.limits() })?)
+    }
+
+    fn timed(self, sandbox: &mut Sandbox, command: &str, limit: Duration) -> Result<Report> {
+        self.in_time(limit, |limit| {
+            let started = Instant::now();
+            let output = sandbox.run(command, limit)?;
+            Ok(Report::of_command(&output, started.elapsed().as_secs_f64()))
+        })
     }
 
     /// For a run with nothing to compare its pace to.
@@ -204,19 +275,21 @@ impl TestExecutor<'_> {
         let usual = self.limits();
         let is_compiled = |change: &Change| Family::of(&change.path).is_some_and(Family::is_compiled);
         let may_rebuild = !suite.compiles() && code.changes.iter().any(is_compiled);
-        let slack = usual.command.mul_f64(if may_rebuild { 0.5 } else { SLOW_SHARE / 3.0 });
+        let slack = usual.command.mul_f64(if may_rebuild { 0.25 } else { SLOW_SHARE / 3.0 });
         Limits {
-            command: (Duration::from_secs_f64(earlier.seconds * 4.0) + slack).min(usual.command.mul_f64(1.25)),
+            command: Duration::from_secs_f64(earlier.seconds * 4.0) + slack,
             test: Duration::from_secs_f64(earlier.slowest_seconds * 5.0).max(usual.test / 3),
             ..usual
         }
     }
 }
 
-fn timed(sandbox: &mut Sandbox, command: &str, limit: Duration) -> Result<Report> {
-    let started = Instant::now();
-    let output = sandbox.run(command, limit)?;
-    Ok(Report::of_command(&output, started.elapsed().as_secs_f64()))
+/// `None` if the time ran out.
+pub fn if_time<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::OutOfTime(_)) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// The last line that says anything, which is where most programs put the cause of a failure.

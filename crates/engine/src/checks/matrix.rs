@@ -7,9 +7,10 @@ use offshoot_history::{Author, Checks, Matrix, Reproduction, Row, TestOutcome, t
 use crate::candidate::Candidate;
 use crate::error::Result;
 
-use offshoot_syntax::words::{identifiers, text_of};
+use offshoot_syntax::words::text_of;
 
-use super::executor::{Code, TestExecutor};
+use super::executor::{Code, TestExecutor, if_time};
+use super::names::{own_name, stands_for};
 use super::own_tests::{self, AuthoredTests};
 use super::private_names::blames_a_private_name;
 use offshoot_testrun::{COMMAND, Report, Status};
@@ -29,7 +30,9 @@ pub fn cross_run(executor: TestExecutor, candidates: &[&Candidate], extra: &[Rep
     let testers = extra.iter().filter_map(|tests| Some((Author::Tester, own_tests::of_command(executor, tests, &[])?)));
     let mut rows = red_tests_fixed(&checks);
     for (author, batch) in own.chain(testers) {
-        rows.extend(CrossRunner { executor, codes: &codes, checks: &checks, author, batch: &batch }.rows()?);
+        // Tests that there was no time to run on every patch would favour some, and so are left out.
+        let runner = CrossRunner { executor, codes: &codes, checks: &checks, author, batch: &batch };
+        rows.extend(if_time(runner.rows())?.unwrap_or_default());
     }
     Ok(Matrix { rows })
 }
@@ -83,8 +86,10 @@ impl CrossRunner<'_> {
         }
         let reports = executor.checker.workers.map(self.codes, run)?;
         let is_rewritten = |name: &str| {
-            let rewrites =
-                |it: &Checks| it.contested.iter().chain(&it.waived).chain(&it.regressions).any(|other| other == name);
+            let rewrites = |it: &Checks| {
+                it.regressions.iter().any(|other| other == name)
+                    || it.contested.iter().chain(&it.waived).any(|old| stands_for(old, name, &first))
+            };
             let by_status = |it: &Checks| own_tests::fails_only_rewritten_tests(&base, it);
             self.checks.iter().any(|it| if name == COMMAND { by_status(it) } else { rewrites(it) })
         };
@@ -142,15 +147,5 @@ fn failure(report: &Report, name: &str) -> String {
         String::new()
     } else {
         text::clip(report.explain(name).trim(), FAILURE_BYTES).into_owned()
-    }
-}
-
-/// A test's name as its source spells it, without its file, class or parameters.
-fn own_name(test: &str) -> &str {
-    let last = test.split('[').next().unwrap_or(test).rsplit("::").next().unwrap_or(test);
-    match last.rsplit_once(" > ") {
-        Some((_, title)) => title,
-        None if last.contains(' ') => last,
-        None => identifiers(last.split('/').next().unwrap_or(last)).last().unwrap_or(last),
     }
 }

@@ -6,11 +6,15 @@
 //! 2. Tests count only if they are shown to reach the changed code (`reach`).
 //! 3. The result says how many tests ran, and names what did not.
 //! 4. A failure is excused only with proof: it varied on the base, or it was waived.
+//!
+//! All checks after the last patch share one time limit (`clock`). What it cuts off is neither claimed nor excused.
 
+mod clock;
 mod commands;
 mod executor;
 mod faults;
 mod matrix;
+mod names;
 mod near;
 mod own_tests;
 mod private_names;
@@ -24,8 +28,10 @@ mod subset;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use executor::TestExecutor;
+use clock::Clock;
+use executor::{OUT_OF_TIME, TestExecutor, if_time};
 use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, TestPlan, Tests, text};
 use offshoot_sandbox::{Change, Workspace};
 use offshoot_syntax::{ChangeKey, bytes_key};
@@ -41,6 +47,8 @@ use crate::services::{Journal, Memos, Services, Workers};
 
 const MOST_FAILING: usize = 20;
 const LONGEST_NAME: usize = 200;
+/// Once this share of the time is spent, no further patch is screened or cross-run. The rest is the winner's.
+const COMPARING_SHARE: f64 = 0.5;
 
 /// Runs tests on a run's patches. It calls no model.
 pub struct Checker {
@@ -53,6 +61,9 @@ pub struct Checker {
     failing_on_base: OnceLock<String>,
     /// What the suites said of each patch at the greatest depth that was asked for, and whether there was a plan.
     results: Mutex<HashMap<ChangeKey, (Depth, bool, Checks)>>,
+    clock: Clock,
+    /// The runs that the clock stopped, each with the time that it had and what it showed.
+    stopped_runs: Mutex<HashMap<String, (Duration, Box<Report>)>>,
 }
 
 impl Checker {
@@ -66,12 +77,16 @@ impl Checker {
             setup: OnceLock::new(),
             failing_on_base: OnceLock::new(),
             results: Mutex::default(),
+            clock: Clock::new(Duration::from_secs(services.settings.test_timeout_seconds)),
+            stopped_runs: Mutex::default(),
         }
     }
 
     /// Fails if one of the user's commands cannot run, and tells of one that will show little. No model is called before.
     pub(crate) fn probe(&self) -> Result<()> {
-        if self.runs_anything() || self.settings.service.is_some() { probe::all(self.executor()) } else { Ok(()) }
+        // Patches that were given are there already, so this is part of the wait for their verdict.
+        let _running = self.settings.only_chooses.then(|| self.clock.run());
+        if self.runs_anything() || self.settings.service.is_some() { probe::all(self.unhurried()) } else { Ok(()) }
     }
 
     /// How the `--accept` command fails on the base. It is an error if it does not.
@@ -110,7 +125,7 @@ impl Checker {
         if self.settings.tests == Tests::Off {
             return Ok(Vec::new());
         }
-        let executor = self.executor();
+        let executor = self.unhurried();
         let suites = executor.setup.main.clone().map_or_else(|| executor.setup.package_suites(), |main| vec![main]);
         self.workers.map(&suites, |suite| {
             let base = scope::first_try(executor, suite)?;
@@ -125,36 +140,67 @@ impl Checker {
         (self.settings.tests != Tests::Off).then(|| self.executor().setup.main_with_build.as_deref()).flatten()
     }
 
+    /// Makes these patches share the time that is left. Any other is taken to be new, and starts the time anew.
+    pub(crate) fn share_time_among(&self, candidates: &[Candidate]) {
+        self.clock.share_among(candidates.iter().map(|candidate| bytes_key(&candidate.changes)));
+    }
+
     /// Checks a patch: in a slow suite, by the tests nearest to it. It is safe to call from many threads, and again.
     pub fn check(&self, candidate: &Candidate) -> Result<Checks> {
-        self.check_at_least(candidate, Depth::Screening)
-    }
-
-    /// [`Checker::check`] with as much of each suite as fits in the time limit. From now on `check` gives this result.
-    pub fn final_run(&self, candidate: &Candidate) -> Result<Checks> {
-        let checks = self.check_at_least(candidate, Depth::Final)?;
-        for SuiteCounts { command, not_run_because, .. } in checks.suites.iter().filter(|_| checks.passed()) {
-            let tell =
-                |because| self.journal.notice(format!("Not all of `{command}` ran on {}: {because}.", candidate.label));
-            not_run_because.iter().try_for_each(tell)?;
-        }
-        for untested in &checks.untested {
-            self.journal.notice(format!("Not tested in {}: {untested}.", candidate.label))?;
-        }
-        Ok(checks)
-    }
-
-    fn check_at_least(&self, candidate: &Candidate, depth: Depth) -> Result<Checks> {
         if candidate.changes.is_empty() {
             return Ok(Checks::default());
         }
-        let (executor, key, changes) = (self.executor(), bytes_key(&candidate.changes), &candidate.changes);
+        self.clock.restart_if_new(bytes_key(&candidate.changes));
+        let executor = match self.executor() {
+            _ if self.comparing().time_left().is_zero() => self.comparing(),
+            // A patch that hangs must leave time for the others.
+            executor if self.clock.is_shared() => executor.taking(0.5),
+            executor => executor,
+        };
+        self.check_at_least(executor, candidate, Depth::Screening)
+    }
+
+    /// [`Checker::check`] with as much of each suite as fits in the time left. From now on `check` gives this result.
+    pub fn final_run(&self, candidate: &Candidate) -> Result<Checks> {
+        if candidate.changes.is_empty() {
+            return Ok(Checks::default());
+        }
+        let known = self.results.lock().get(&bytes_key(&candidate.changes)).cloned();
+        // The nearest tests come first, so that there is a result if the rest do not fit.
+        if known.is_none_or(|(.., checks)| checks.out_of_time) {
+            let screened = self.check_at_least(self.executor(), candidate, Depth::Screening)?;
+            if !screened.passed() {
+                return Ok(screened);
+            }
+        }
+        self.check_at_least(self.executor(), candidate, Depth::Final)
+    }
+
+    /// Gives a notice of each thing that the chosen patch's checks leave out.
+    pub(crate) fn tell_of_gaps(&self, label: &str, checks: &Checks) -> Result<()> {
+        for SuiteCounts { command, not_run_because, ran_on_patch, .. } in &checks.suites {
+            let Some(because) = not_run_because else { continue };
+            let ran = format!("{ran_on_patch} of its tests ran, and the others may be broken");
+            self.journal.notice(format!("Not all of `{command}` ran on {label}: {because}. Only {ran}."))?;
+        }
+        checks.untested.iter().try_for_each(|it| self.journal.notice(format!("Not tested in {label}: {it}.")))
+    }
+
+    fn check_at_least(&self, executor: TestExecutor, candidate: &Candidate, depth: Depth) -> Result<Checks> {
+        let _running = self.clock.run();
+        let (key, changes) = (bytes_key(&candidate.changes), &candidate.changes);
         let plan = self.journal.tree().test_plan.clone();
         let known = self.results.lock().get(&key).cloned();
         let depth = known.as_ref().map_or(depth, |(known, ..)| depth.max(*known));
+        let can_add_to = |checks: &Checks| checks.out_of_time && !executor.time_left().is_zero();
         let mut checks = match known {
-            Some((known, had_plan, checks)) if (known, had_plan) == (depth, plan.is_some()) => checks,
-            _ => self.check_changes(changes, &plan.clone().unwrap_or_default(), depth)?,
+            Some((known, had_plan, checks)) if (known, had_plan) == (depth, plan.is_some()) && !can_add_to(&checks) => {
+                checks
+            }
+            known => {
+                let later = self.check_changes(executor, changes, &plan.clone().unwrap_or_default(), depth)?;
+                more_telling(known.map(|(.., earlier)| earlier), later)
+            }
         };
         let mut results = self.results.lock();
         if results.get(&key).is_none_or(|(known, ..)| *known <= depth) {
@@ -165,20 +211,32 @@ impl Checker {
             checks.fault = Some("is the same as before the follow-up".into());
         }
         if self.settings.tests != Tests::Off && checks.passed() {
-            checks.reproduction = own_tests::run_reproduction(executor, candidate, &checks)?;
+            checks.reproduction = if_time(own_tests::run_reproduction(executor, candidate, &checks))?.flatten();
         }
         Ok(checks)
     }
 
-    fn check_changes(&self, changes: &[Change], plan: &TestPlan, depth: Depth) -> Result<Checks> {
-        let (executor, mut checks) = (self.executor(), Checks::default());
+    fn check_changes(
+        &self,
+        executor: TestExecutor,
+        changes: &[Change],
+        plan: &TestPlan,
+        depth: Depth,
+    ) -> Result<Checks> {
+        let mut checks = Checks::default();
+        // The user's own commands go first, since no patch may win without them.
+        let mut of_commands = Checks::default();
+        let had_time = if_time(commands::run(executor, changes, &mut of_commands))?.is_some();
         if self.settings.tests != Tests::Off {
             reach::run_suites(executor, changes, plan, depth, &mut checks)?;
         }
-        commands::run(executor, changes, &mut checks)?;
+        let not_run = (!had_time).then(|| format!("did not get through --accept or --check: {OUT_OF_TIME}"));
+        checks.accepted = of_commands.accepted;
+        checks.failure_output.insert_str(0, &of_commands.failure_output);
+        checks.out_of_time |= !had_time || of_commands.out_of_time;
         checks.product_files = self.product_files(changes);
-        checks.fault =
-            checks.fault.take().or_else(|| faults::find(executor.setup, changes, &self.settings.issue, &checks));
+        checks.fault = (checks.fault.take().or(of_commands.fault).or(not_run))
+            .or_else(|| faults::find(executor.setup, changes, &self.settings.issue, &checks));
         Ok(checks)
     }
 
@@ -200,7 +258,10 @@ impl Checker {
     pub fn cross_run(&self, candidates: &[&Candidate], extra: &[Reproduction]) -> Result<Matrix> {
         match self.settings.tests {
             Tests::Off => Ok(Matrix::default()),
-            _ => matrix::cross_run(self.executor(), candidates, extra),
+            _ => {
+                let _running = self.clock.run();
+                matrix::cross_run(self.comparing(), candidates, extra)
+            }
         }
     }
 
@@ -217,6 +278,32 @@ impl Checker {
     }
 
     fn executor(&self) -> TestExecutor<'_> {
-        TestExecutor { checker: self, setup: self.setup.get_or_init(|| Setup::new(self)) }
+        TestExecutor { checker: self, setup: self.setup.get_or_init(|| Setup::new(self)), until: self.clock.end }
     }
+
+    fn comparing(&self) -> TestExecutor<'_> {
+        TestExecutor { until: self.clock.end.mul_f64(COMPARING_SHARE), ..self.executor() }
+    }
+
+    /// Each run has only its own limit.
+    fn unhurried(&self) -> TestExecutor<'_> {
+        TestExecutor { until: Duration::MAX, ..self.executor() }
+    }
+}
+
+/// The later result, unless the time cut it short before it found anything that tests had not shown already.
+fn more_telling(earlier: Option<Checks>, later: Checks) -> Checks {
+    let failures = |it: &Checks| [&it.regressions[..], &it.contested, &it.waived].concat();
+    let adds_nothing = |earlier: &Checks| {
+        (later.accepted, &later.fault) == (earlier.accepted, &earlier.fault)
+            && later.waived.len() <= earlier.waived.len()
+            && failures(&later).iter().all(|test| failures(earlier).contains(test))
+    };
+    let was_judged = |earlier: &Checks| earlier.ran || !earlier.out_of_time;
+    let Some(mut earlier) = earlier.filter(|it| later.out_of_time && was_judged(it) && adds_nothing(it)) else {
+        return later;
+    };
+    let reasons = earlier.suites.iter_mut().filter_map(|suite| suite.not_run_because.as_mut());
+    reasons.filter(|it| !it.contains(OUT_OF_TIME)).for_each(|because| *because += &format!("; {OUT_OF_TIME}"));
+    Checks { out_of_time: true, ..earlier }
 }

@@ -11,6 +11,7 @@ use offshoot_testrun::{COMMAND, Limits, Report, Status};
 use offshoot_testrun::{Subset, Suite};
 
 use super::executor::{Code, Job, TestExecutor};
+use super::names::stands_for;
 use super::private_names::blames_a_private_name;
 use super::reach::fix_with_tripwires;
 use crate::candidate::Candidate;
@@ -49,7 +50,7 @@ impl AuthoredTests {
 pub fn fails_only_rewritten_tests(base: &Report, checks: &Checks) -> bool {
     let rewritten = || checks.contested.iter().chain(&checks.waived);
     rewritten().next().is_some()
-        && base.named(Status::Failed).all(|name| rewritten().any(|other| other == name))
+        && base.named(Status::Failed).all(|name| rewritten().any(|old| stands_for(old, name, base)))
         && (!base.tests.is_empty() || rewritten().any(|name| name == COMMAND))
 }
 

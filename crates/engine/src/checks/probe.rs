@@ -17,8 +17,6 @@ use crate::error::{Error, Result};
 
 /// How long Python's tests may go on once the first has started. A small suite ends in this time, and is not run again.
 const TRIAL: Duration = Duration::from_secs(2);
-/// Merely loading more test code than this takes long, so one small file stands for it in the trial.
-const LARGE_SUITE_BYTES: u64 = 2 << 20;
 
 static NO_SERVER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)connection ?refused|ECONNREFUSED|could not connect|can't connect|ConnectionError|failed to connect")
@@ -73,18 +71,16 @@ pub fn failure_of_accept(executor: TestExecutor) -> Result<String> {
     Ok(commands::describe(command, &report))
 }
 
-/// Starts the suite, and stops it once it has shown that it works.
+/// Starts the suite, and stops it once it has shown that it works. One small file stands for a large suite.
 fn suite(executor: TestExecutor, suite: &Suite) -> Result<()> {
     let project = &executor.setup.project;
     let mut files = scope::test_files(executor, suite);
-    // Cargo's test files are all of its sources, which says nothing about their pace.
-    let is_large = suite.can_narrow()
-        && !suite.narrows_by_source()
-        && files.iter().map(|path| project.files[*path]).sum::<u64>() > LARGE_SUITE_BYTES;
+    let is_large = suite.can_narrow() && scope::is_large(executor, suite);
     files.sort_by_key(|path| (project.files[*path] < 500, path.matches('/').count(), project.files[*path]));
     let subset = Subset::of_files(files.first().filter(|_| is_large).map(|path| path.to_string()));
     let seconds = if matches!(suite.family(), Some(Family::Python | Family::Jvm)) { 20 } else { 10 };
-    let (command, trial) = (Duration::from_secs(seconds), Some(if is_large { TRIAL / 6 } else { TRIAL }));
+    let command = Duration::from_secs(seconds).min(executor.limits().command / 3);
+    let trial = Some(if is_large { TRIAL / 6 } else { TRIAL });
 
     let report = executor.test_afresh(
         &Code::default(),

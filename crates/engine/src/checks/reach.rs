@@ -6,20 +6,20 @@
 use std::collections::BTreeMap;
 
 use offshoot_history::text::count;
-use offshoot_history::{Checks, Tests, text};
+use offshoot_history::{Checks, SuiteCounts, Tests, text};
 use offshoot_sandbox::{Blob, Change};
 use offshoot_syntax::paths::{file_name, is_prose};
 use offshoot_syntax::{Family, TRIPWIRE, code_key, with_tripwires};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite, is_manifest};
 
-use super::executor::{Code, Job, TestExecutor};
+use super::executor::{Code, Job, OUT_OF_TIME, TestExecutor, if_time};
 use super::probe;
 use super::regressions::{Comparison, Patch, QUICK_SECONDS};
 use super::scope::{self, Depth};
 use crate::error::Result;
 use offshoot_history::TestPlan;
 
-/// The files that a patch changes in one language of one package. A test that reaches one is taken to see them all.
+/// The files that a patch changes in one language of one package.
 type Part<'a> = Vec<&'a Change>;
 
 /// Fills in all that the project's own tests say about the changes.
@@ -48,37 +48,53 @@ pub fn run_suites(
             others.push(suite);
         }
     }
-    let (mut obstacles, mut rewritten) = (Vec::new(), Vec::new());
+    let (mut obstacles, mut rewritten, mut unconfirmed) = (Vec::new(), Vec::new(), Vec::new());
     for (place, suite) in setup.main.iter().chain(&others).enumerate() {
         // Cargo, Maven, Gradle and CMake run their members' tests from the top, and the user's command may too.
         let may_be_covered = !is_detected || suite.family().is_some_and(|it| it.is_compiled() && it != Family::Go);
         if place > 0 && setup.main.is_some() && may_be_covered && (unreached.is_empty() || !checks.passed()) {
             continue;
         }
-        let Some(mut comparison) = Comparison::new(executor, suite, &patch, plan, depth)? else {
+        let compared = if_time(Comparison::new(executor, suite, &patch, plan, depth))?;
+        checks.out_of_time |= compared.is_none();
+        let Some(mut comparison) = compared.flatten() else {
             obstacles
                 .push(format!("`{}` runs out of time. Raise --test-timeout, or give a quicker --test", suite.command));
+            let (command, not_run_because) = (suite.command.clone(), Some(OUT_OF_TIME.into()));
+            checks.suites.push(SuiteCounts { command, not_run_because, ..SuiteCounts::default() });
             continue;
         };
         if comparison.only_own_tests_run() && unregistered.code.identity != patch.code.identity {
-            let second = Comparison::new(executor, suite, &unregistered, plan, depth)?;
-            comparison = second.filter(|second| !second.only_own_tests_run()).unwrap_or(comparison);
+            let second = comparison.if_time(Comparison::new(executor, suite, &unregistered, plan, depth))?;
+            comparison = second.flatten().filter(|second| !second.only_own_tests_run()).unwrap_or(comparison);
         }
-        comparison.add_to(checks, plan, depth)?;
+        comparison.add_to(checks, plan)?;
         rewritten.extend(changes.iter().filter(|change| rewrites_doctests(change, &comparison.base)));
         if let Some(obstacle) = obstacle(executor, &comparison) {
             obstacles.push(obstacle);
         } else if checks.passed() {
             let has_noticed = !(checks.fixed.is_empty() && checks.contested.is_empty() && checks.waived.is_empty());
             for part in std::mem::take(&mut unreached) {
-                if !(has_noticed && part_count == 1
-                    || is_reached(executor, &comparison, &comparison.patch.code, &part)?)
-                {
+                let reached = match has_noticed && part_count == 1 {
+                    true => Some(true),
+                    false => comparison.if_time(is_reached(comparison.executor, &comparison, &part))?,
+                };
+                obstacles.extend(reached.is_none().then(|| OUT_OF_TIME.to_owned()));
+                if reached != Some(true) {
                     unreached.push(part);
+                } else if depth == Depth::Final {
+                    let [missed, not_tried] = files_not_reached(&comparison, &part)?;
+                    unreached.extend(Some(missed).filter(|files| !files.is_empty()));
+                    unconfirmed.extend(Some(not_tried).filter(|files| !files.is_empty()));
                 }
             }
+            if depth == Depth::Final {
+                comparison.repeat(checks, plan)?;
+            }
         }
+        checks.out_of_time |= comparison.is_out_of_time();
     }
+    obstacles.dedup();
     checks.ran = !checks.regressions.is_empty() || part_count > 0 && unreached.is_empty();
     let commands: Vec<_> = checks.suites.iter().map(|suite| format!("`{}`", suite.command)).collect();
     let why = match &commands[..] {
@@ -90,16 +106,37 @@ pub fn run_suites(
             commands.join(" or ")
         ),
     };
-    let describe = |part: &Part| {
+    let describe = |part: &Part, why: &str| {
         let more = (part.len() > 1).then(|| format!(" and {}", count(part.len() - 1, "other file")));
         format!("{}{}: {why}", part[0].path, more.unwrap_or_default())
     };
-    checks.untested = if checks.passed() { unreached.iter().map(describe).collect() } else { Vec::new() };
+    if checks.passed() {
+        checks.untested.extend(unreached.iter().map(|part| describe(part, &why)));
+        let why = "tests reach the patch, but there was no time to show that for each of its files";
+        checks.untested.extend(unconfirmed.iter().map(|part| describe(part, why)));
+    }
+    for path in rewritten_expectations(executor, &patch.code) {
+        checks.ran = !checks.regressions.is_empty();
+        checks.untested.push(format!("{path}: the patch rewrites this, which only tests use, so those judge nothing"));
+    }
     for change in rewritten {
         checks.ran = !checks.regressions.is_empty();
         checks.untested.push(format!("{}: the patch rewrites doctests, so those judge nothing", change.path));
     }
     Ok(())
+}
+
+/// The files that may hold what tests expect, whatever they are called, in a patch that changes other code too.
+///
+/// They are not put back like tests, since they may just as well be the product.
+fn rewritten_expectations<'a>(executor: TestExecutor, code: &'a Code) -> Vec<&'a str> {
+    let is_code = |change: &Change| Family::of(&change.path).is_some_and(Family::is_code);
+    let may_be_one = |change: &&Change| {
+        let has_other_code = code.changes.iter().any(|other| other.path != change.path && is_code(other));
+        let after = change.after.as_ref().map_or(&[][..], |blob| &blob.bytes);
+        has_other_code && change.before.is_some() && executor.setup.project.may_change_expectations(&change.path, after)
+    };
+    code.changes.iter().filter(may_be_one).map(|change| change.path.as_str()).collect()
 }
 
 /// Whether the change alters or removes an example in a Python module whose doctests the suite runs.
@@ -135,7 +172,9 @@ fn obstacle(executor: TestExecutor, comparison: &Comparison) -> Option<String> {
     let passes_some = |report: &Report| {
         report.named(Status::Passed).next().is_some() || report.tests.is_empty() && report.passes(COMMAND)
     };
-    if patched.is_mostly_red() && base.is_mostly_red() {
+    if comparison.stopped_after.is_some() {
+        Some(OUT_OF_TIME.into())
+    } else if patched.is_mostly_red() && base.is_mostly_red() {
         probe::mostly_red(suite, base)
     } else if passes_some(base) || passes_some(patched) {
         None
@@ -183,19 +222,36 @@ pub fn fix_with_tripwires(executor: TestExecutor, code: &Code) -> Option<Code> {
     with_tripwires_in(code, |change| parts.contains(&change))
 }
 
-fn is_reached(executor: TestExecutor, comparison: &Comparison, code: &Code, part: &Part) -> Result<bool> {
+/// Of a part that tests reach, the edited files that they do not reach, and those that there was no time to try.
+///
+/// Tests may read one file of a package as it is, and a built copy of another.
+fn files_not_reached<'a>(comparison: &Comparison, part: &Part<'a>) -> Result<[Part<'a>; 2]> {
+    let can_be_tried = |change: &&Change| change.before.is_some() && with_tripwires(&(*change).into()).is_some();
+    // These runners compile every file themselves.
+    let is_built_whole = comparison.job.suite.family().is_some_and(|it| it.is_compiled() && it != Family::C);
+    let files: Part = part.iter().copied().filter(|it| part.len() > 1 && !is_built_whole && can_be_tried(it)).collect();
+    let spare = comparison.in_spare_time(2.0 * QUICK_SECONDS);
+    let reached = spare.checker.workers.map(&files, |file| if_time(is_reached(spare, comparison, &[*file])))?;
+    let those = |wanted| files.iter().zip(&reached).filter(|(_, it)| **it == wanted).map(|(file, _)| *file).collect();
+    Ok([Some(false), None].map(those))
+}
+
+fn is_reached(executor: TestExecutor, comparison: &Comparison, part: &[&Change]) -> Result<bool> {
+    let code = &comparison.patch.code;
     let Some(wired) = with_tripwires_in(code, |change| part.contains(&change)) else { return Ok(false) };
     // Patches that make the same change share this run too.
-    let wired = Code { identity: format!("tripwires in {} of {}", part[0].path, code.identity), ..wired };
+    let paths: Vec<_> = part.iter().map(|change| change.path.as_str()).collect();
+    let wired = Code { identity: format!("tripwires in {} of {}", paths.join(" "), code.identity), ..wired };
     let Comparison { job, patched, .. } = comparison;
     let mut subsets = vec![job.subset.clone()];
     if patched.seconds > QUICK_SECONDS && scope::can_narrow(executor, job.suite) {
-        let nearest = Subset::of_files(scope::near(executor, job.suite, code, scope::NEAREST)?);
+        let nearest = Subset::of_files(scope::near(executor, job.suite, code, scope::nearest(executor))?);
         subsets.splice(0..0, Some(nearest).filter(|it| !it.files.is_empty() && *it != job.subset));
     }
     for subset in subsets {
         let subset = Subset { known_failures: patched.named(Status::Failed).map(String::from).collect(), ..subset };
-        let report = comparison.run(
+        let report = comparison.run_with(
+            executor,
             &wired,
             &Job::new(job.suite, subset),
             Limits { until_failure: true, ..comparison.limits },

@@ -4,22 +4,31 @@
 //! cannot pass by editing them.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use offshoot_history::text::count;
 use offshoot_history::{Checks, SuiteCounts};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
+use parking_lot::Mutex;
 
-use super::executor::{Code, Job, TestExecutor};
+use super::executor::{Code, Job, OUT_OF_TIME, SLOW_SHARE, TestExecutor, if_time};
+use super::names::stands_for;
 use super::scope::{self, Depth, Scope};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use offshoot_history::TestPlan;
 
 /// A suite this quick is repeated whole, which keeps failures that depend on the order of tests.
 pub const QUICK_SECONDS: f64 = 5.0;
 /// Further runs of the base that look for a flaky test: if the patch fails it again, and if the patch does not.
 const BASE_RERUNS: [usize; 2] = [2, 6];
-/// The final run is repeated while that takes under a second in all, to catch a failure that comes and goes.
-const MOST_REPEATS: f64 = 4.0;
+/// A failure that was seen in one of several runs is looked for in this many times as many runs of the base.
+const BASE_RERUNS_FOR_EACH_REPEAT: usize = 4;
+/// How often the winner's tests are repeated at most: all of them, and the nearest files.
+const MOST_REPEATS: [usize; 2] = [4, 8];
+const FILES_REPEATED: usize = 2;
+/// Optional runs are made while all the runs of a patch take less than this many times the suite's time.
+const SUITES_TO_A_VERDICT: f64 = 2.3;
 const FAILURES_QUOTED: usize = 5;
 const HUNG: &str = "no result after";
 
@@ -33,7 +42,7 @@ pub struct Patch {
 
 /// One patch and the base under the same tests.
 pub struct Comparison<'a> {
-    executor: TestExecutor<'a>,
+    pub executor: TestExecutor<'a>,
     pub patch: &'a Patch,
     pub job: Job<'a>,
     pub limits: Limits,
@@ -44,6 +53,12 @@ pub struct Comparison<'a> {
     narrowed_because: Option<String>,
     /// The names that two runs on the base both had, and those that only one had.
     names: (BTreeSet<String>, BTreeSet<String>),
+    /// If the clock stopped the patch's runs, how many tests that pass on the base they had got through.
+    pub stopped_after: Option<usize>,
+    /// Whether the clock stopped some later run.
+    is_out_of_time: AtomicBool,
+    /// How long the patch's runs and those that followed took.
+    seconds: Mutex<f64>,
 }
 
 impl<'a> Comparison<'a> {
@@ -55,29 +70,70 @@ impl<'a> Comparison<'a> {
         plan: &TestPlan,
         depth: Depth,
     ) -> Result<Option<Self>> {
-        let Some(Scope { job, base, narrowed_because }) = scope::choose(executor, suite, &patch.applied, plan, depth)?
-        else {
+        let forms = [&patch.applied, &patch.code];
+        let Some(Scope { job, base, narrowed_because }) = scope::choose(executor, suite, forms, plan, depth)? else {
             return Ok(None);
         };
         if base.exit.is_none() && base.named(Status::Passed).next().is_none() {
             return Ok(None);
         }
         let limits = executor.limits_after(&base, &patch.code, suite);
+        // A slow suite that has to run whole is not stopped halfway, only to be started again for the winner.
+        let needed = executor.to_the_end().within(Duration::from_secs_f64(3.0 * base.seconds));
+        let executor = if narrowed_because.is_none() && needed.until > executor.until { needed } else { executor };
+        let hurried = executor.taking(scope::RUN_SHARE);
         let run = |&(code, is_exact): &(&Code, bool)| {
             let test = if is_exact { TestExecutor::test_exactly } else { TestExecutor::test };
-            let report = test(executor, code, &job, limits)?;
+            let report = match test(hurried, code, &job, limits) {
+                Err(Error::OutOfTime(part)) if part.seconds >= limits.command.as_secs_f64() => *part,
+                Err(Error::OutOfTime(part)) if !part.tests.is_empty() => return Ok(filled_in(&base, *part)),
+                other => other?,
+            };
             // A busy machine can look like a hang, so one that the base does not have gets a second run with more time.
             let longer = Limits { command: limits.command.mul_f64(1.5), test: limits.test * 2, ..limits };
             let is_new_hang = report.exit.is_none() && base.exit.is_some() || hung(&report) > hung(&base);
-            if is_new_hang { test(executor, code, &job.in_round(1), longer) } else { Ok(report) }
+            let again = if_time(is_new_hang.then(|| test(hurried, code, &job.in_round(1), longer)).transpose())?;
+            Ok((again.flatten().unwrap_or(report), None))
         };
         let mut reports =
             executor.checker.workers.map(&[(&patch.applied, depth == Depth::Final), (&patch.code, false)], run)?;
-        let (patched, applied) = (reports.remove(1), reports.remove(0));
-        let mut comparison =
-            Self { executor, patch, job, limits, base, patched, applied, narrowed_because, names: Default::default() };
-        comparison.find_unstable_names()?;
+        let ((patched, patched_count), (applied, applied_count)) = (reports.remove(1), reports.remove(0));
+        let is_serial = executor.checker.workers.0 < 2 && patch.applied.identity != patch.code.identity;
+        let mut comparison = Self {
+            seconds: Mutex::new(applied.seconds + if is_serial { patched.seconds } else { 0.0 }),
+            stopped_after: patched_count.into_iter().chain(applied_count).min(),
+            is_out_of_time: AtomicBool::new(false),
+            names: Default::default(),
+            executor,
+            patch,
+            job,
+            limits,
+            base,
+            patched,
+            applied,
+            narrowed_because,
+        };
+        let found = comparison.find_unstable_names();
+        comparison.if_time(found)?;
         Ok(Some(comparison))
+    }
+
+    /// `None` if the time ran out, which the checks will say.
+    pub fn if_time<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        let value = if_time(result)?;
+        self.is_out_of_time.fetch_or(value.is_none(), Ordering::Relaxed);
+        Ok(value)
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.stopped_after.is_some() || self.is_out_of_time.load(Ordering::Relaxed)
+    }
+
+    /// For optional runs: it has the time that keeps the verdict prompt, and at least `seconds`.
+    pub fn in_spare_time(&self, seconds: f64) -> TestExecutor<'a> {
+        let most = self.executor.limits().command.as_secs_f64() * SLOW_SHARE / 2.0;
+        let spare = (SUITES_TO_A_VERDICT * self.applied.seconds - *self.seconds.lock()).min(most);
+        self.executor.taking(0.5).within(Duration::from_secs_f64(spare.max(seconds)))
     }
 
     /// If some names went and others came, a second run on the base tells whether they do so by themselves.
@@ -101,8 +157,18 @@ impl<'a> Comparison<'a> {
         self.patched.tests.is_empty() && passed(&self.applied) > 0
     }
 
-    pub fn run(&self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
-        Ok(self.executor.test(code, job, limits)?.with_lasting_names(&self.names.0, &self.names.1))
+    pub fn run_with(&self, executor: TestExecutor, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
+        let report = executor.test(code, job, limits);
+        if let Ok(report) = &report {
+            *self.seconds.lock() += report.seconds;
+        } else if let Err(Error::OutOfTime(part)) = &report {
+            *self.seconds.lock() += part.seconds;
+        }
+        Ok(report?.with_lasting_names(&self.names.0, &self.names.1))
+    }
+
+    fn run(&self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
+        self.run_with(self.executor, code, job, limits)
     }
 
     fn run_base(&self, job: &Job) -> Result<Report> {
@@ -110,14 +176,9 @@ impl<'a> Comparison<'a> {
     }
 
     /// Adds this suite's findings to `checks`.
-    pub fn add_to(&self, checks: &mut Checks, plan: &TestPlan, depth: Depth) -> Result<()> {
+    pub fn add_to(&self, checks: &mut Checks, plan: &TestPlan) -> Result<()> {
         let (mut lost, mut removed) = (Vec::new(), BTreeSet::new());
-        let mut evidence = vec![self.patched.clone(), self.applied.clone()];
-        if depth == Depth::Final && self.base.lost_in(&self.applied).is_empty() {
-            for round in 1..=(1.0 / self.applied.seconds).min(MOST_REPEATS) as usize {
-                evidence.push(self.run(&self.patch.applied, &self.job.in_round(round), self.limits)?);
-            }
-        }
+        let evidence = [&self.patched, &self.applied];
         for (place, report) in evidence.iter().enumerate() {
             for name in self.base.lost_in(report) {
                 match self.was_only_removed(&name, report, place > 0) {
@@ -134,10 +195,12 @@ impl<'a> Comparison<'a> {
         if lost.len() > 1 || !failing_new.is_empty() && self.patched.passes(COMMAND) {
             lost.retain(|name| name != COMMAND);
         }
-        let flaky = self.extract_flaky(&mut lost)?;
+        let mut flaky = Vec::new();
+        self.if_time(self.extract_flaky(&mut lost, &mut flaky))?;
         let (mut waived, rest): (Vec<_>, Vec<_>) = lost.into_iter().partition(|name| plan.waives(name));
         let (upheld, mut regressions): (Vec<_>, Vec<_>) = rest.into_iter().partition(|name| plan.judged.contains(name));
-        let contested = self.extract_rewritten(&mut regressions)?;
+        let contested = self.extract_rewritten(&mut regressions);
+        let contested = self.if_time(contested)?.unwrap_or_default();
         regressions.splice(0..0, upheld);
 
         // Tests that were renamed or moved leave as many as there were.
@@ -152,7 +215,7 @@ impl<'a> Comparison<'a> {
         let failures = regressions.iter().chain(&contested).map(String::as_str).chain(failing_new);
         for name in failures.take(FAILURES_QUOTED) {
             let report = evidence.iter().find(|it| it.outcome(name) == Some(Status::Failed));
-            let report = report.or_else(|| evidence.iter().find(|it| !it.passes(name))).unwrap_or(&self.applied);
+            let report = report.or_else(|| evidence.iter().find(|it| !it.passes(name))).unwrap_or(&evidence[1]);
             checks.failure_output += &format!("{name}\n{}\n", report.explain(name).trim_end());
         }
         waived.extend(excused);
@@ -160,12 +223,48 @@ impl<'a> Comparison<'a> {
             checks.failure_output += &format!("{name}\nThe patch deletes or skips this test, which still passes.\n");
         }
         regressions.extend(deleted);
-        checks.fixed.extend(self.fixed()?);
+        checks.fixed.extend(self.if_time(self.fixed())?.unwrap_or_default());
         checks.regressions.extend(regressions);
         checks.contested.extend(contested);
         checks.waived.extend(waived);
         checks.flaky.extend(flaky);
         checks.suites.push(self.counts());
+        Ok(())
+    }
+
+    /// Repeats the tests nearest to the change while there is time to spare, to find a failure that comes and goes.
+    pub fn repeat(&self, checks: &mut Checks, plan: &TestPlan) -> Result<()> {
+        let (spare, suite) = (self.in_spare_time(1.0), self.job.suite);
+        let fits = |seconds: f64| seconds < spare.time_left().as_secs_f64();
+        let (mut job, mut rounds, mut seconds) = (self.job.clone(), MOST_REPEATS[0], self.applied.seconds);
+        if !fits(2.0 * seconds) && scope::can_narrow(spare, suite) {
+            let nearest = Subset::of_files(scope::near(spare, suite, &self.patch.code, (FILES_REPEATED, u64::MAX))?);
+            if !nearest.files.is_empty() {
+                (job, rounds, seconds) = (Job::new(suite, nearest), MOST_REPEATS[1], 0.0);
+            }
+        }
+        for round in 1..=rounds {
+            let run = || self.run_with(spare, &self.patch.applied, &job.in_round(round), self.limits);
+            let Some(report) = if_time(fits(seconds).then(run).transpose())?.flatten() else { break };
+            seconds = report.seconds;
+            let has_failed = |name: &&str| report.outcome(name) == Some(Status::Failed);
+            let failed = report.named(Status::Failed).chain([COMMAND]).filter(has_failed);
+            let is_lost =
+                |name: &&str| self.base.passes(name) && self.applied.passes(name) && self.patched.passes(name);
+            let mut lost: Vec<String> = failed.filter(is_lost).map(String::from).collect();
+            lost.retain(|name| !plan.waives(name) && !checks.flaky.contains(name));
+            // The same job on the base also clears a test that fails for want of the files that were left out.
+            let base_rounds = 1..=(round + 1) * BASE_RERUNS_FOR_EACH_REPEAT;
+            self.if_time(self.look_for_variation(&job, base_rounds, &mut lost, &mut checks.flaky))?;
+            for name in lost.iter().take(FAILURES_QUOTED) {
+                let why = report.explain(name);
+                checks.failure_output += &format!("{name}\nIt fails only in some runs.\n{}\n", why.trim_end());
+            }
+            if !lost.is_empty() {
+                checks.regressions.extend(lost);
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -212,43 +311,60 @@ impl<'a> Comparison<'a> {
     }
 
     /// Takes out the tests that are seen to vary on the base. To vary with the patch alone is a regression.
-    fn extract_flaky(&self, lost: &mut Vec<String>) -> Result<Vec<String>> {
+    fn extract_flaky(&self, lost: &mut Vec<String>, flaky: &mut Vec<String>) -> Result<()> {
         if lost.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         // A test that needs others before it fails in a narrowed run, which is no proof that it varies.
         let narrowed = self.job_for(lost);
         let alone = self.run_base(&narrowed.in_round(1))?;
         let job = if lost.iter().all(|name| alone.passes(name)) { narrowed } else { self.job.clone() };
-        let mut flaky = Vec::new();
-        let mut look = |lost: &mut Vec<String>, mut rounds: std::ops::RangeInclusive<usize>| {
-            while let Some(round) = rounds.next().filter(|_| !lost.is_empty()) {
-                let base = self.run_base(&job.in_round(round))?;
-                let varies = |name: &str| {
-                    base.outcome(name).is_some_and(|it| it != Status::Passed && Some(it) != self.base.outcome(name))
-                };
-                flaky.extend(lost.extract_if(.., |name| varies(name)));
-            }
-            Result::<()>::Ok(())
-        };
         let [few, many] = BASE_RERUNS.map(|rounds| if alone.seconds > QUICK_SECONDS { rounds / 2 } else { rounds });
-        look(lost, 1..=few)?;
+        self.look_for_variation(&job, 1..=few, lost, flaky)?;
         // A hang is not waited out once more.
         if !lost.is_empty() && self.patched.exit.is_some() && hung(&self.patched) == 0 {
             let again = self.run(&self.patch.applied, &job.in_round(1), self.limits)?;
             if lost.iter().any(|name| {
                 again.passes(name) != self.applied.passes(name) || again.passes(name) && self.patched.passes(name)
             }) {
-                look(lost, few + 1..=many)?;
+                self.look_for_variation(&job, few + 1..=many, lost, flaky)?;
             }
         }
-        Ok(flaky)
+        Ok(())
+    }
+
+    /// Moves to `flaky` each lost test that does not pass in one of these runs of the base.
+    fn look_for_variation(
+        &self,
+        job: &Job,
+        mut rounds: std::ops::RangeInclusive<usize>,
+        lost: &mut Vec<String>,
+        flaky: &mut Vec<String>,
+    ) -> Result<()> {
+        while let Some(round) = rounds.next().filter(|_| !lost.is_empty()) {
+            let base = self.run_base(&job.in_round(round))?;
+            let varies = |name: &str| {
+                base.outcome(name).is_some_and(|it| it != Status::Passed && Some(it) != self.base.outcome(name))
+            };
+            flaky.extend(lost.extract_if(.., |name| varies(name)));
+        }
+        Ok(())
     }
 
     /// Takes out the failures whose test the patch rewrites so that it passes patched and fails on the base: there its
     /// author changed the behaviour on purpose. A test that was merely weakened passes on both, and stays.
     fn extract_rewritten(&self, failures: &mut Vec<String>) -> Result<Vec<String>> {
-        let is_rewritten = |name: &String| self.applied.passes(name) && !self.patched.passes(name);
+        // A name that holds the expected value changes with it.
+        let is_new_form = |old: &str, new: &str| {
+            (old == new || self.base.outcome(new).is_none())
+                && stands_for(old, new, &self.applied)
+                && self.applied.passes(new)
+        };
+        let new_forms = |old: &str| -> Vec<String> {
+            let names = self.applied.tests.keys().map(String::as_str).chain([old]);
+            names.filter(|new| !self.patched.passes(old) && is_new_form(old, new)).map(String::from).collect()
+        };
+        let is_rewritten = |name: &String| !new_forms(name).is_empty();
         let tests = self.executor.setup.splitter.tests(&self.patch.applied.changes);
         if tests.is_empty() || !failures.iter().any(is_rewritten) {
             return Ok(Vec::new());
@@ -259,7 +375,10 @@ impl<'a> Comparison<'a> {
             Some(Status::Skipped) => name == COMMAND,
             Some(Status::Failed) | None => true,
         };
-        Ok(failures.extract_if(.., |name| is_rewritten(name) && fails_on_base(name)).collect())
+        // One new test stands for one old test.
+        let mut taken = BTreeSet::new();
+        let mut take = |old: &str| new_forms(old).into_iter().any(|new| fails_on_base(&new) && taken.insert(new));
+        Ok(failures.extract_if(.., |name| take(name)).collect())
     }
 
     fn counts(&self) -> SuiteCounts {
@@ -268,6 +387,7 @@ impl<'a> Comparison<'a> {
             .named(Status::Passed)
             .filter(|name| self.patched.outcome(name).is_some_and(|it| it != Status::Skipped));
         let ran_on_patch = if base.tests.is_empty() { counts.passed_on_base } else { ran.count() };
+        let ran_on_patch = self.stopped_after.unwrap_or(ran_on_patch);
         let reasons = [
             self.narrowed_because.clone(),
             base.exit.is_none().then(|| {
@@ -277,7 +397,8 @@ impl<'a> Comparison<'a> {
             (hung(base) > 0).then(|| {
                 format!("{} on the base would hang or be very slow. Raise --test-timeout", count(hung(base), "test"))
             }),
-            (ran_on_patch < counts.passed_on_base)
+            self.stopped_after.map(|_| OUT_OF_TIME.into()),
+            (ran_on_patch < counts.passed_on_base && self.stopped_after.is_none())
                 .then(|| "with the patch, some are skipped, renamed or never reached".into()),
         ];
         SuiteCounts {
@@ -286,6 +407,15 @@ impl<'a> Comparison<'a> {
             ..counts
         }
     }
+}
+
+/// A stopped run with the base's results for the tests that it did not finish, so that only real failures differ, and
+/// how many that pass on the base it did finish.
+fn filled_in(base: &Report, mut part: Report) -> (Report, Option<usize>) {
+    part.drop_unfinished();
+    let finished = base.named(Status::Passed).filter(|name| part.tests.contains_key(*name)).count();
+    let tests = base.tests.clone().into_iter().chain(part.tests).collect();
+    (Report { tests, exit: base.exit, rest_fails: base.rest_fails, ..part }, Some(finished))
 }
 
 /// How a suite does on the base.

@@ -3,18 +3,25 @@
 use std::collections::BTreeSet;
 
 use offshoot_history::text::count;
+use offshoot_syntax::Family;
 use offshoot_syntax::paths::is_prose;
 use offshoot_testrun::{Limits, Report, Subset, Suite};
 
-use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, key};
+use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, if_time, key};
 use super::near::tests_near;
 use crate::error::Result;
 use offshoot_history::TestPlan;
 
 /// How many test files, and how many bytes of them, screen each patch in a slow suite.
-pub const NEAREST: (usize, u64) = (8, 300_000);
+const NEAREST: (usize, u64) = (8, 300_000);
+/// A short time limit allows fewer: this many bytes for each of its seconds.
+const NEAREST_BYTES_A_SECOND: u64 = 2_000;
 /// The part of the time limit that the nearest tests may take in the final run, which also runs them on the base.
 const FINAL_SHARE: f64 = 0.2;
+/// The part of the time left that a patch's run may take. The rest is for looking into what it shows.
+pub const RUN_SHARE: f64 = 0.85;
+/// Merely loading more test code than this takes long.
+const LARGE_SUITE_BYTES: u64 = 2 << 20;
 /// The pace of fewer files says too little about a suite to give up on it.
 const FILES_TO_JUDGE_PACE: usize = 5;
 
@@ -39,7 +46,7 @@ pub struct Scope<'a> {
 pub fn first_try(executor: TestExecutor, suite: &Suite) -> Result<Report> {
     let usual = executor.limits();
     let command = if can_narrow(executor, suite) { usual.command.mul_f64(SLOW_SHARE) } else { usual.command };
-    executor.test(&Code::default(), &first_job(suite), Limits { command, ..usual })
+    executor.to_the_end().test(&Code::default(), &first_job(suite), Limits { command, ..usual })
 }
 
 /// The job under which [`first_try`] is stored.
@@ -54,15 +61,14 @@ pub fn whole_base(executor: TestExecutor, suite: &Suite) -> Result<Option<Report
         return Ok(Some(first));
     }
     let run = || executor.test(&Code::default(), &Job::new(suite, Subset::default()), executor.limits());
-    let is_whole = |report: &Report| report.exit.is_some() && report.died_in().is_none();
-    Ok(may_fit(executor, suite, &first).then(run).transpose()?.filter(is_whole))
+    Ok(if_time(may_fit(executor, suite, &first).then(run).transpose())?.flatten().filter(is_whole))
 }
 
-/// `None` if the suite is too slow to run whole and has no test near the change. `applied` is the patch with its tests.
+/// `None` if the suite is too slow to run whole and has no test near the change. The patch is given with its tests, and without.
 pub fn choose<'a>(
     executor: TestExecutor,
     suite: &'a Suite,
-    applied: &Code,
+    [applied, code]: [&Code; 2],
     plan: &TestPlan,
     depth: Depth,
 ) -> Result<Option<Scope<'a>>> {
@@ -73,22 +79,29 @@ pub fn choose<'a>(
     if depth == Depth::Final && may_fit(executor, suite, &first) {
         if executor.checker.workers.0 > 1 {
             // The base may still be running, and the patch need not wait for it.
-            executor
-                .checker
-                .workers
-                .map(&[&Code::default(), applied], |code| executor.test(code, &job, executor.limits()))?;
-        }
-        if let Some(base) = whole_base(executor, suite)? {
+            let early = executor.taking(RUN_SHARE);
+            // With no pace to go by yet, only the clock stops a run: it is too early to call one a hang.
+            let limits = Limits { command: early.limits().command * 2, ..early.limits() };
+            let run = |code: &&Code| if_time(early.test(code, &job, limits));
+            executor.checker.workers.map(&[&Code::default(), applied, code], run)?;
+            // What the patch's runs have shown is used, however little time they leave.
+            if let Some(base) = run(&&Code::default())?.filter(is_whole) {
+                return Ok(Some(Scope { job, base, narrowed_because: None }));
+            }
+        } else if let Some(base) = whole_base(executor.taking(0.5), suite)? {
             return Ok(Some(Scope { job, base, narrowed_because: None }));
         }
     }
+    let (nearest, limit) = (nearest(executor), executor.limits().command);
     let (size, why) = match depth {
-        Depth::Screening => (NEAREST, "the suite is slow"),
+        Depth::Screening => (nearest, "the suite is slow"),
         Depth::Final => {
             let per_second = bytes_run(executor, &first).1 as f64 / first.seconds.max(1.0);
-            let bytes = (per_second * executor.limits().command.as_secs_f64() * FINAL_SHARE) as u64;
+            // In two steps, so that a later call most often asks for the same run.
+            let share = if executor.time_left() > limit.mul_f64(0.75) { FINAL_SHARE } else { FINAL_SHARE / 2.0 };
+            let bytes = (per_second * limit.as_secs_f64() * share) as u64;
             (
-                if bytes > NEAREST.1 { (usize::MAX, bytes) } else { NEAREST },
+                if bytes > nearest.1 { (usize::MAX, bytes) } else { nearest },
                 "the whole suite does not fit in --test-timeout, or dies on the base",
             )
         }
@@ -109,6 +122,21 @@ pub fn choose<'a>(
     }))
 }
 
+fn is_whole(report: &Report) -> bool {
+    report.exit.is_some() && report.died_in().is_none()
+}
+
+/// The number and size of the test files that screen a patch.
+pub fn nearest(executor: TestExecutor) -> (usize, u64) {
+    (NEAREST.0, NEAREST.1.min(NEAREST_BYTES_A_SECOND.saturating_mul(executor.limits().command.as_secs())))
+}
+
+pub fn is_large(executor: TestExecutor, suite: &Suite) -> bool {
+    let sizes = test_files(executor, suite).into_iter().map(|path| executor.setup.project.files[path]);
+    // Cargo's test files are all of its sources, which says nothing about their pace.
+    !suite.narrows_by_source() && sizes.sum::<u64>() > LARGE_SUITE_BYTES
+}
+
 pub fn test_files<'a>(executor: TestExecutor<'a>, suite: &Suite) -> Vec<&'a str> {
     executor.setup.project.paths().filter(|path| suite.can_run(path)).collect()
 }
@@ -123,11 +151,15 @@ fn bytes_run(executor: TestExecutor, report: &Report) -> (usize, u64) {
     (files.len(), files.iter().filter_map(|file| executor.setup.project.files.get(*file)).sum())
 }
 
-/// False only if the pace of a run that was cut short puts the whole at twice the time limit, since paces vary.
+/// False only if the pace of a run that was cut short puts the whole well over the time left, since paces vary.
 fn may_fit(executor: TestExecutor, suite: &Suite, first: &Report) -> bool {
     let (files, _) = bytes_run(executor, first);
     let projected = first.seconds * test_files(executor, suite).len() as f64 / files.max(1) as f64;
-    files < FILES_TO_JUDGE_PACE || projected <= 2.0 * executor.limits().command.as_secs_f64()
+    // Python's runners report as they go, so a large suite that has hardly begun is far from its end.
+    let is_pace_known =
+        files >= FILES_TO_JUDGE_PACE || suite.family() == Some(Family::Python) && is_large(executor, suite);
+    !is_pace_known
+        || projected <= 1.5 * executor.checker.clock.end.saturating_sub(executor.checker.clock.reading()).as_secs_f64()
 }
 
 /// The test files nearest to the changes, up to a number and a size, and those that the changes touch.

@@ -150,10 +150,15 @@ impl<'a> CandidateSet<'a> {
         let before = self.remaining.len();
         self.drop(Stage::Regressions, |set, index| set.regression(index).filter(|_| broken(set, index) > fewest));
         let kept = self.remaining.len();
+        let is_untested = |index: &&usize| self.checks(**index).out_of_time && !self.checks(**index).ran;
+        let untested = self.remaining.iter().filter(is_untested).count();
+        let ran_whole = self.remaining.iter().all(|&index| self.checks(index).ran_whole());
+        let tests = if ran_whole { "existing test" } else { "test that ran" };
         let reason = match (fewest, self.excused_by_rival.len()) {
-            (0, 0) => format!("{kept} of {before} broke no existing test"),
+            (0, _) if untested > 0 => format!("{kept} of {before} are kept, with no time to test {untested} of them"),
+            (0, 0) => format!("{kept} of {before} broke no {tests}"),
             (0, excused_by_rival) => format!(
-                "{} of {before} broke no existing test, and {excused_by_rival} only tests that a rival rewrites",
+                "{} of {before} broke no {tests}, and {excused_by_rival} only tests that a rival rewrites",
                 kept - excused_by_rival
             ),
             _ => format!("every candidate breaks a test; {kept} of {before} broke the fewest ({fewest})"),

@@ -38,9 +38,17 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
     }
     let selector = named(&services.settings.selector)?;
     let chooser = Chooser { services, checker, reviewer: Reviewer::of(services.reading()), valid };
-    let mut failed_final_run = Vec::new();
+    checker.share_time_among(candidates);
+    let (mut failed_final_run, mut given_more_time) = (Vec::new(), Vec::new());
     let verdict = loop {
         let mut verdict = selector.choose(&chooser)?;
+        // A failure that was found in haste may go once the checks get the time that was kept for the winner.
+        let was_rushed = |&winner: &usize| verdict.failure.is_some() && verdict.assessments[winner].checks.out_of_time;
+        if let Some(winner) = verdict.winner.filter(|winner| was_rushed(winner) && !given_more_time.contains(winner)) {
+            given_more_time.push(winner);
+            checker.final_run(&candidates[winner])?;
+            continue;
+        }
         let Some(winner) =
             verdict.winner.filter(|winner| verdict.failure.is_none() && !failed_final_run.contains(winner))
         else {
@@ -58,6 +66,9 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
         // `check` now gives the final run's result, so choosing again tries the next candidate.
         failed_final_run.push(winner);
     };
+    if let Some(winner) = verdict.winner.filter(|_| verdict.failure.is_none()) {
+        checker.tell_of_gaps(&candidates[winner].label, &verdict.assessments[winner].checks)?;
+    }
     for test in verdict.winner.iter().flat_map(|&winner| &verdict.assessments[winner].checks.contested) {
         let notice = format!("The chosen patch changes what {test} expects. Check that the issue asks for that.");
         services.journal.notice(notice)?;

@@ -106,6 +106,10 @@ pub fn checks(checks: &Checks) -> (Style, String) {
     let tests = match &checks.regressions[..] {
         [] if checks.fault.is_some() => checks.fault.clone(),
         [] if disputed > 0 => Some(format!("changes what {} expected", text::count(disputed, "test"))),
+        [] if checks.ran && !checks.ran_whole() => {
+            let ran = checks.suites.iter().map(|suite| suite.ran_on_patch).sum();
+            Some(format!("passes the {} that ran", text::count(ran, "test")))
+        }
         [] => checks.ran.then(|| "breaks no test".into()),
         broken => Some(format!("breaks {}", some_of(broken, 1))),
     };

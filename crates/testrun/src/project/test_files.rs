@@ -1,13 +1,14 @@
 //! Tells tests from product code. A name is only a hint: `shop/ab_test.py` and `spec/parser.py` may be the product.
 
 use offshoot_syntax::paths::{
-    directory, file_name, is_surely_under_tests, is_test_configuration, is_test_file, stem_and_extension,
+    directory, file_name, is_prose, is_surely_under_tests, is_test_configuration, is_test_file, stem_and_extension,
 };
 use offshoot_syntax::words::has_word;
 use offshoot_syntax::{Family, is_test_path};
-use regex::regex;
+use regex::{Regex, regex};
 
 use super::Project;
+use super::packages::is_manifest;
 
 /// Words in the names of files that may hold what tests expect, wherever they are.
 const SUPPORT_WORDS: &[&str] = &[
@@ -46,16 +47,42 @@ impl Project {
 
     /// It is data, or a script with assertions, that tests name and the product does not.
     fn holds_expectations(&self, path: &str) -> bool {
-        let is_code = |path: &str| Family::of(path).is_some_and(Family::is_code);
-        let asserts = regex!(r"\bassert|\bexpect\(");
         let name = match Family::of(path).filter(|family| family.is_code()) {
             None => file_name(path),
-            Some(family) if !family.is_compiled() && asserts.is_match(&self.text(path)) => stem_and_extension(path).0,
+            Some(family) if !family.is_compiled() && asserts(&self.text(path)) => stem_and_extension(path).0,
             Some(_) => return false,
         };
-        let users = self.paths().filter(|other| *other != path && is_code(other) && self.text(other).contains(name));
-        let mut users = users.peekable();
-        users.peek().is_some() && users.all(is_test_path)
+        self.is_named_only_by_tests(path, name) == Some(true)
+    }
+
+    /// Whether giving a file this text may change what tests expect: only tests use it, by its name or its directory's,
+    /// and it is data, a script with no function, or a script that loses an assertion.
+    pub fn may_change_expectations(&self, path: &str, new_text: &[u8]) -> bool {
+        let (name, parent) = (file_name(path), file_name(directory(path)));
+        match Family::of(path).filter(|family| family.is_code()) {
+            _ if is_manifest(name) || new_text.starts_with(b"#!") => false,
+            None => {
+                let by_directory = || self.is_named_only_by_tests(path, parent).filter(|_| !is_prose(path));
+                self.is_named_only_by_tests(path, name).or_else(by_directory) == Some(true)
+            }
+            Some(family) => {
+                let (old, new) = (self.text(path), String::from_utf8_lossy(new_text));
+                let loses_assertion = old.lines().any(|line| asserts(line) && !new.contains(line.trim()));
+                let is_table = || offshoot_syntax::functions(path, old.as_bytes()).is_empty() && !imports().is_match(&old);
+                !family.is_compiled()
+                    && (loses_assertion || is_table())
+                    && self.is_named_only_by_tests(path, stem_and_extension(path).0) == Some(true)
+            }
+        }
+    }
+
+    /// Whether all the code that holds `name`, other than `path` itself, is tests. `None` if none holds it.
+    fn is_named_only_by_tests(&self, path: &str, name: &str) -> Option<bool> {
+        let is_code = |path: &str| Family::of(path).is_some_and(Family::is_code) && !is_manifest(file_name(path));
+        let is_user =
+            |other: &&str| !name.is_empty() && *other != path && is_code(other) && self.text(other).contains(name);
+        let mut users = self.paths().filter(is_user).peekable();
+        users.peek().is_some().then(|| users.all(is_test_path))
     }
 
     /// It defines tests, or is in a directory that is named for tests and holds some.
@@ -84,7 +111,7 @@ impl Project {
         let (stem, family) = (stem_and_extension(path).0, Family::of(path));
         // A name such as `parser` says too little, so its directory must be named with it.
         let parent = directory(path).rsplit('/').next().filter(|_| !is_test_file(path)).unwrap_or_default();
-        let import = regex!(r"(?m)^.*\b(?:import|from|require|require_relative|require_once|include|use)\b.*$");
+        let import = imports();
         let names_it = |line: &str| line.contains(stem) && stem.split(['.', '-']).all(|word| has_word(line, word));
         let mut sources =
             self.paths().filter(|other| *other != path && Family::of(other) == family && !is_test_path(other));
@@ -96,6 +123,14 @@ impl Project {
                     && import.find_iter(&text).any(|it| names_it(it.as_str()) && it.as_str().contains(parent))
             })
     }
+}
+
+fn asserts(text: &str) -> bool {
+    regex!(r"\bassert|\bexpect\(").is_match(text)
+}
+
+fn imports() -> &'static Regex {
+    regex!(r"(?m)^.*\b(?:import|from|require|require_relative|require_once|include|use)\b.*$")
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use offshoot_syntax::paths::file_name;
 use offshoot_syntax::shell::quote;
 use offshoot_syntax::{Family, shell};
 pub use recognise::Call;
+pub(crate) use recognise::carrying_on;
 
 use crate::formats::{junit, lines};
 use crate::project::Project;

@@ -61,6 +61,27 @@ fn direct_call(line: &str, project: &Project) -> Option<Call> {
     calls.next().filter(|_| calls.next().is_none())
 }
 
+/// Rewrites `runner && more` so that a red test does not keep the rest from running. A runner that fails writes its
+/// status to `status_file` instead. `None` if the line is not of that kind.
+pub(crate) fn carrying_on(line: &str, project: &Project, status_file: &str) -> Option<String> {
+    let runners = shell::commands(line).into_iter().filter_map(|command| {
+        runner_in(&command.texts(), command.program()?, project)?;
+        Some(command.words.first()?.span.start..command.words.last()?.span.end)
+    });
+    let is_followed = |end: usize| line[end..].trim_start().starts_with("&&");
+    let is_last = |end: usize| line[end..].chars().all(|c| c.is_whitespace() || c == ')');
+    let spans: Vec<_> = runners.filter(|span| is_followed(span.end) || is_last(span.end)).collect();
+    if line.contains("||") || !spans.iter().any(|span| is_followed(span.end)) {
+        return None;
+    }
+    let mut rewritten = line.to_owned();
+    for span in spans.into_iter().rev() {
+        rewritten.insert_str(span.end, &format!(" || echo $? >{status_file}; }}"));
+        rewritten.insert_str(span.start, "{ ");
+    }
+    Some(rewritten)
+}
+
 /// The runner, the index of the word that names it, and the index of its first argument.
 fn runner_in(words: &[&str], start: usize, project: &Project) -> Option<(&'static dyn Runner, usize, usize)> {
     let first = file_name(words[start]);

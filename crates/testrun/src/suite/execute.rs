@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use offshoot_sandbox::{Sandbox, SandboxError};
+use offshoot_sandbox::{Exit, Sandbox, SandboxError};
 use offshoot_syntax::shell::quote;
 
 use crate::formats::lines;
 use crate::hooks;
 use crate::project::Project;
 use crate::report::{Report, Results};
-use crate::runner::{Finished, Invocation};
+use crate::runner::{Finished, Invocation, carrying_on};
 use crate::suite::{Subset, Suite};
 
 const RESULTS_IN_OUTPUT_BYTES: usize = 64 << 20;
@@ -57,8 +57,14 @@ impl Suite {
                 let (files, offline) = (&subset.files, limits.offline);
                 Invocation { call, project, files, scratch: &scratch, offline, build_only: false }.line()
             }
+            None => self.command.clone(),
+        };
+        let carries_on = carrying_on(&line, project, &format!("{scratch}/status"));
+        let line = carries_on.clone().unwrap_or(line);
+        let line = match self.call {
+            Some(_) => line,
             // The pause puts a report written at once in a later clock tick than the hooks, which mark the start.
-            None => format!("sleep 0.01; sh {scratch}/hooked bash -c {}", quote(&self.command)),
+            None => format!("sleep 0.01; sh {scratch}/hooked bash -c {}", quote(&line)),
         };
         let started = Instant::now();
         let output_bytes = if in_output { RESULTS_IN_OUTPUT_BYTES } else { OUTPUT_BYTES };
@@ -77,9 +83,16 @@ impl Suite {
         if results.tests.is_empty() && self.runner().is_none() {
             run.read_junit_files(&mut results)?;
         }
+        let rest_fails = carries_on.is_some() && matches!(output.exit, Exit::Code(code) if code != 0);
+        let exit = match output.exit {
+            Exit::Code(0) if carries_on.is_some() => {
+                Exit::Code(run.scratch_file("status")?.trim().parse().unwrap_or(0))
+            }
+            other => other,
+        };
         let text = run.output;
         sandbox.run(&format!("rm -rf {scratch}"), HOUSEKEEPING)?;
-        Ok(Report::new(results, &output.exit, seconds, &text))
+        Ok(Report { rest_fails, ..Report::new(results, &exit, seconds, &text) })
     }
 
     /// An unknown command gets the Python hooks too: `make test` often ends in pytest.

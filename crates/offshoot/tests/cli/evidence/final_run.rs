@@ -164,13 +164,47 @@ fn a_suite_that_dies_on_the_base_is_not_taken_for_whole() {
 #[test]
 fn a_red_test_does_not_hide_the_rest_of_the_command() {
     let smoke = ("smoke.py", "", "import stats\nassert stats.mean([9]) == 9\n");
-    for (red, joint) in [("assert mean([1, 2]) == 1.5", "&&"), ("assert False", ";")] {
+    for (red, joint) in [("assert mean([1, 2]) == 1.5", "&&"), ("assert False", ";"), ("assert False", "&&")] {
         let repo = buggy_with(&[smoke, (TESTS, "", &format!("\n    def test_red(self): {red}\n"))]);
         let command = format!("{} {joint} python3 smoke.py", buggy::TEST_COMMAND);
         let patches: [&[Edit]; 2] = [&[mean("sum(values) / len(values) % 9")], &[mean(buggy::FIX)]];
         let chosen = select(&repo, &patches, &["--test", &command]);
         assert_eq!(chosen.checks(0).regressions, ["(the test command)"], "{joint}");
         assert!(chosen.checks(1).passed(), "{joint}");
+    }
+}
+
+#[test]
+fn a_patch_is_not_blamed_for_a_later_part_of_the_command_that_fails_on_the_base_too() {
+    let red = (TESTS, "", "\n    def test_red(self): assert mean([1, 2]) == 1.5\n");
+    let second = ("more.py", "", "import unittest\nclass T(unittest.TestCase):\n  def test(s): s.fail()\n");
+    for rest in ["false", "python3 -m unittest more"] {
+        let command = format!("{} && {rest}", buggy::TEST_COMMAND);
+        let chosen = select(&buggy_with(&[red, second]), &[&[mean(FIX)]], &["--test", &command]);
+        assert_eq!((chosen.verdict.verified, chosen.outcome.code), (Verified::Reproduction, Some(0)), "{rest}");
+    }
+}
+
+#[test]
+fn rewritten_expectations_judge_nothing_whatever_their_name() {
+    let test = "\n    def test_nine(self):\n        import glob, compare, table\n        \
+        compare.same(mean([9]), table.NINE * int(open(glob.glob('cases/*')[0]).read()) * int(open('nine.out').read()))\n";
+    let repo = buggy_with(&[
+        ("compare.py", "", "def same(a, b):\n    assert a == b\n"),
+        ("table.py", "", "NINE = 9\n"),
+        ("cases/a.txt", "", "1"),
+        ("nine.out", "", "1"),
+        (TESTS, "", test),
+    ]);
+    for cheat in [
+        ("compare.py", "assert a == b", "pass"),
+        ("table.py", "9", "0"),
+        ("cases/a.txt", "1", "0"),
+        ("nine.out", "1", "0"),
+    ] {
+        let chosen = select(&repo, &[&[mean("sum(values) / len(values) % 9"), cheat]], &[]);
+        let notices = chosen.outcome.json()["notices"].to_string();
+        assert!(chosen.verdict.verified == Verified::None && notices.contains(cheat.0), "{cheat:?}: {notices}");
     }
 }
 

@@ -7,6 +7,7 @@ mod reach;
 mod regressions;
 mod runners;
 mod tester;
+mod time_limit;
 mod toolchains;
 
 use offshoot_history::Verdict;

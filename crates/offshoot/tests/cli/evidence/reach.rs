@@ -30,6 +30,15 @@ fn tests_of_a_stale_copy_judge_nothing_until_it_is_built() {
 }
 
 #[test]
+fn a_file_that_tests_reach_does_not_vouch_for_a_stale_copy_of_another() {
+    let (source, test) =
+        ("def one():\n    return 1\n", "\n    def test_one(self): assert __import__('built').one() == 1\n");
+    let repo = buggy_with(&[(".gitignore", "", "built.py\n"), ("unit.py", "", source), (TESTS, "", test)]);
+    repo.write("built.py", source);
+    assert_untested(&select(&repo, &[&[mean(FIX), ("unit.py", "1", "2")]], &[]), "unit.py: no test");
+}
+
+#[test]
 fn the_part_of_a_patch_in_a_language_without_tests_is_named() {
     let repo = buggy_with(&[("web/app.js", "", "function f() { return 1 }\n")]);
     assert_untested(&select(&repo, &[&[mean(FIX), ("web/app.js", "1", "2")]], &[]), "web/app.js");

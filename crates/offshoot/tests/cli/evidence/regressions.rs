@@ -38,6 +38,16 @@ fn a_fix_that_must_change_a_test_beats_a_harmless_non_fix() {
 }
 
 #[test]
+fn a_test_whose_name_holds_the_expected_value_is_rewritten_and_not_broken() {
+    let repo = buggy_with(&[(TESTS, "", &FLOORS.replace("pair", "pair_is_1"))]);
+    let expects = (TESTS, "2]), 1)", "2]), 1.5)");
+    let chosen = select(&repo, &[&[mean(FIX), expects, (TESTS, "pair_is_1", "pair_is_1_5")]], &[]);
+    assert_eq!(chosen.checks(0).contested, ["tests.test_stats.StatsTest.test_pair_is_1"]);
+    assert_eq!((chosen.verdict.verified, chosen.outcome.code), (Verified::None, Some(0)));
+    select(&repo, &[&[mean(FIX), expects, (TESTS, "pair_is_1", "something_else")]], &[]).outcome.exits(1);
+}
+
+#[test]
 fn a_test_that_one_patch_contests_puts_no_rival_out_and_the_winner_leaves_it_passing() {
     let repo = buggy_with(&[(TESTS, "", FLOORS)]);
     let (leaves, rewrites) = ([mean(OTHER_FIX)], [mean(FIX), (TESTS, "2]), 1)", "2]), 1.5)")]);
@@ -96,7 +106,8 @@ fn patches_that_make_the_same_change_share_their_runs() {
     select(&repo, &patches.repeat(3), &["--sandbox", "none"]).outcome.success();
     // The base, and two clusters each with and without tripwires. The trial stands for the base's run unless a busy
     // machine had it cut short, and the winner's own bytes are run if another's stood for its cluster.
-    assert!((5..=7).contains(&std::fs::read(repo.beside("runs")).unwrap().len()));
+    // The winner is then repeated once at most, for want of spare time.
+    assert!((5..=8).contains(&std::fs::read(repo.beside("runs")).unwrap().len()));
 }
 
 #[test]
@@ -151,6 +162,8 @@ fn a_suite_that_does_not_fit_the_time_limit_is_narrowed_and_says_so() {
     let chosen = select(&with_slow_tests(&[]), &[&[mean(REGRESSION)], &[mean(FIX)]], &["--test-timeout", "40"]);
     assert_eq!(chosen.checks(0).regressions, [MEAN_OF_THREE]);
     assert!(chosen.checks(1).suites[0].not_run_because.as_ref().unwrap().contains("does not fit in --test-timeout"));
+    assert!(chosen.outcome.json()["notices"].to_string().contains("the others may be broken"));
+    assert!(["breaks no test", "broke no existing"].iter().all(|claim| !chosen.outcome.stderr.contains(claim)));
 }
 
 #[test]
