@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The real test runners on toy projects: each runner but Vitest, and uv, Poetry, tox, mise and a C extension.
+# The real test runners on toy projects: each runner but Vitest, and uv, Poetry, tox, mise, conda, pnpm and a C extension.
 set -euo pipefail
 
 tools=${OFFSHOOT_TOOLS:-/opt/offshoot-runners}
@@ -16,6 +16,8 @@ debian=$!
 [[ -x $tools/python/bin/poetry ]] ||
     { python3 -m venv "$tools/python" && "$tools/python/bin/pip" install -q pytest pytest-xdist pytest-cov \
         pytest-rerunfailures django setuptools uv tox poetry; }
+[[ -x $tools/conda/bin/pnpm ]] || micromamba create -q -y -p "$tools/conda" -c conda-forge pytest pnpm
+export OFFSHOOT_TEST_CONDA=$tools/conda PATH=$PATH:$tools/conda/bin
 # Debian's jest cannot be installed beside a Node from elsewhere.
 [[ -x $tools/jest/bin/mise ]] || micromamba create -q -y -p "$tools/jest" -c conda-forge jest nodejs=20 mise cargo-nextest
 # Nor can its Mocha, so that is only unpacked, with the libraries that it needs.

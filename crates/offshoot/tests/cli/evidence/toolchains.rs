@@ -107,3 +107,31 @@ fn needs_toolchains_javascript_in_a_python_repository_runs_its_build_and_its_own
         check_regression(&offshoot(&repo), &repo, &path("src/calc.js"), "three", &[]);
     }
 }
+
+#[test]
+#[ignore = "needs micromamba, and a conda environment with pytest in OFFSHOOT_TEST_CONDA"]
+fn needs_toolchains_conda_by_its_launcher_or_activated() {
+    let (repo, prefix) = (pytest_project(&[]), PathBuf::from(std::env::var_os("OFFSHOOT_TEST_CONDA").unwrap()));
+    check(&repo, &["--test", &format!("micromamba run -p {} python -m pytest", prefix.display())]);
+    let activated = offshoot(&repo).path_first(&prefix.join("bin")).env("CONDA_PREFIX", &prefix);
+    check_regression(&activated, &repo, "calc.py", THREE, &[]);
+}
+
+#[test]
+#[ignore = "needs pnpm"]
+fn needs_toolchains_pnpm_with_a_linked_package_of_its_workspace() {
+    let test = "require('node:test')('three', () => require('assert').equal(require('calc').double(3), 6));";
+    let repo = Repo::with_files(&[
+        (".gitignore", "node_modules\npnpm-lock.yaml\n"),
+        ("package.json", r#"{"scripts": {"test": "pnpm -r test"}}"#),
+        ("pnpm-workspace.yaml", "packages: [app, calc]\n"),
+        ("calc/package.json", r#"{"name": "calc", "version": "1.0.0"}"#),
+        ("calc/index.js", "exports.double = (n) => n * 2;\n"),
+        ("app/package.json", r#"{"scripts": {"test": "node --test"}, "dependencies": {"calc": "workspace:*"}}"#),
+        ("app/test/calc.test.js", test),
+    ]);
+    as_user(&repo, "pnpm install --offline");
+    let offshoot = offshoot(&repo).env("HOME", home(&repo));
+    check_regression(&offshoot, &repo, "calc/index.js", "(the test command)", &[]);
+    check_regression(&offshoot, &repo, "calc/index.js", "three", &["--test", "cd app && pnpm test"]);
+}
