@@ -91,7 +91,7 @@ impl Checker {
 
     /// How the `--accept` command fails on the base. It is an error if it does not.
     pub(crate) fn failure_of_accept(&self) -> Result<String> {
-        probe::failure_of_accept(self.executor())
+        probe::failure_of_accept(self.unhurried())
     }
 
     /// Runs the base's tests ahead of the first check. Errors are not remembered, so that check meets any that this does.

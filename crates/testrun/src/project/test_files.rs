@@ -68,7 +68,8 @@ impl Project {
             Some(family) => {
                 let (old, new) = (self.text(path), String::from_utf8_lossy(new_text));
                 let loses_assertion = old.lines().any(|line| asserts(line) && !new.contains(line.trim()));
-                let is_table = || offshoot_syntax::functions(path, old.as_bytes()).is_empty() && !imports().is_match(&old);
+                let is_table =
+                    || offshoot_syntax::functions(path, old.as_bytes()).is_empty() && !imports().is_match(&old);
                 !family.is_compiled()
                     && (loses_assertion || is_table())
                     && self.is_named_only_by_tests(path, stem_and_extension(path).0) == Some(true)
