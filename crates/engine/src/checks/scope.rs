@@ -9,7 +9,7 @@ use offshoot_testrun::{Limits, Report, Subset, Suite};
 
 use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, if_time, key};
 use super::near::tests_near;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use offshoot_history::TestPlan;
 
 /// How many test files, and how many bytes of them, screen each patch in a slow suite.
@@ -106,20 +106,31 @@ pub fn choose<'a>(
             )
         }
     };
-    let files = near(executor, suite, applied, size)?.into_iter().chain(plan.chosen.iter().cloned());
-    let subset =
-        without_files_that_stop_the_runner(executor, suite, Subset::of_files(files.filter(|it| suite.can_run(it))))?;
+    // The patch needs as long as the base, so tests that take more than half of the time do not fit.
+    let narrowed = |size| narrowed_to(executor.taking(0.5), suite, near(executor, suite, applied, size)?, plan, why);
+    match narrowed(size) {
+        Err(Error::OutOfTime(_)) if depth == Depth::Screening => narrowed((1, nearest.1)),
+        other => other,
+    }
+}
+
+fn narrowed_to<'a>(
+    executor: TestExecutor,
+    suite: &'a Suite,
+    files: Vec<String>,
+    plan: &TestPlan,
+    why: &str,
+) -> Result<Option<Scope<'a>>> {
+    let files = files.into_iter().chain(plan.chosen.iter().cloned()).filter(|it| suite.can_run(it));
+    let subset = without_files_that_stop_the_runner(executor, suite, Subset::of_files(files))?;
     if subset.files.is_empty() {
         return Ok(None);
     }
     let because =
         format!("{why}, so it was narrowed to the {} nearest to the change", count(subset.files.len(), "file"));
     let job = Job::new(suite, subset);
-    Ok(Some(Scope {
-        base: executor.test(&Code::default(), &job, executor.limits())?,
-        job,
-        narrowed_because: Some(because),
-    }))
+    let base = executor.test(&Code::default(), &job, executor.limits())?;
+    Ok(Some(Scope { base, job, narrowed_because: Some(because) }))
 }
 
 fn is_whole(report: &Report) -> bool {
