@@ -2,6 +2,9 @@
 //!
 //! ```text
 //! predictions.jsonl, summary.json   made from the results
+//! settings.json                     what every task is run with
+//! grades.json                       what the harness said of each patch
+//! tasks/ID/choices.json             what `eval` paid selectors to choose
 //! tasks/ID/run                      the path of the task's run, from this directory
 //! tasks/ID/result.json              made from the run, so a damaged one costs nothing
 //! store/, shards/N/                 stores of runs
@@ -12,6 +15,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use offshoot_history::StopReason;
 use offshoot_history::store::{StoreError, StoredRun};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,7 +25,11 @@ use crate::record::Record;
 
 /// Where a batch keeps its runs and results.
 #[derive(Clone)]
-pub struct Directory(PathBuf);
+pub struct Directory(PathBuf, Wanted);
+
+/// The batch's `-n`. A task that used up a smaller one has more to do.
+#[derive(Clone, Copy, Default)]
+struct Wanted(usize);
 
 /// What the directory holds of one task.
 pub struct StoredTask {
@@ -36,7 +44,17 @@ pub struct StoredTask {
 impl Directory {
     /// The directory at `path`, which need not exist yet.
     pub fn at(path: &Path) -> Result<Directory> {
-        Ok(Directory(std::path::absolute(path).context("-o needs a directory")?))
+        Ok(Directory(std::path::absolute(path).context("-o needs a directory")?, Wanted::default()))
+    }
+
+    /// The same, in which a task that ended for want of attempts is finished only if it was allowed this many.
+    pub fn wanting(self, attempts: usize) -> Directory {
+        Directory(self.0, Wanted(attempts))
+    }
+
+    /// Whether this is the output directory of a batch.
+    pub fn is_batch(&self) -> bool {
+        self.0.join("tasks").is_dir()
     }
 
     /// Its absolute path.
@@ -69,9 +87,7 @@ impl Directory {
 
     /// Waits for any other process, such as a shard left over from an earlier submission, to be done with the task.
     pub fn lock_task(&self, id: &str) -> Result<File> {
-        let file = lock_file(&self.task(id), "lock")?;
-        file.lock().context("cannot lock the task")?;
-        Ok(file)
+        wait_for_lock(&self.task(id), "lock")
     }
 
     /// The result of every task, as it was last saved.
@@ -103,7 +119,7 @@ impl Directory {
         }
         let of_run =
             self.run(instance).and_then(|run| Some(Record::of(instance, &run, &run.database().ok()?.tree().ok()?)));
-        match of_run {
+        match of_run.map(|record| self.as_wanted(record)) {
             Some(record) if record.finished => {
                 // It can be made from the run again.
                 let _ = self.save_record(&record);
@@ -118,7 +134,14 @@ impl Directory {
 
     pub(crate) fn saved_record(&self, instance: &Instance) -> Option<Record> {
         let record: Record = read_json(&self.task(&instance.instance_id).join("result.json"))?;
-        (record.task_digest == instance.digest()).then_some(record)
+        (record.task_digest == instance.digest()).then(|| self.as_wanted(record))
+    }
+
+    /// The record, unfinished if the batch now allows more attempts than it ran out of.
+    pub(crate) fn as_wanted(&self, record: Record) -> Record {
+        let Wanted(wanted) = self.1;
+        let has_run_out = record.stopped == Some(StopReason::Attempts) && record.allowed.is_some_and(|it| it < wanted);
+        Record { finished: record.finished && !has_run_out, ..record }
     }
 
     pub(crate) fn save_record(&self, record: &Record) -> Result<()> {
@@ -141,7 +164,7 @@ impl Directory {
         write_json(&self.task(&instance.instance_id).join("run"), &(path, instance.digest()))
     }
 
-    fn task(&self, id: &str) -> PathBuf {
+    pub(crate) fn task(&self, id: &str) -> PathBuf {
         self.0.join("tasks").join(id)
     }
 }
@@ -149,8 +172,15 @@ impl Directory {
 /// The run of the task whose directory is `task`, which is `DIR/tasks/ID`.
 pub fn run_of_task(task: &Path) -> Option<StoredRun> {
     let task = task.canonicalize().ok()?;
-    let directory = Directory(task.parent()?.parent()?.to_owned());
+    let directory = Directory(task.parent()?.parent()?.to_owned(), Wanted::default());
     directory.noted_run(task.file_name()?.to_str()?).map(|(run, _)| run)
+}
+
+/// Holds the file `name` in `directory`, once no other process does.
+pub fn wait_for_lock(directory: &Path, name: &str) -> Result<File> {
+    let file = lock_file(directory, name)?;
+    file.lock().with_context(|| format!("cannot lock {}", directory.display()))?;
+    Ok(file)
 }
 
 fn lock_file(directory: &Path, name: &str) -> Result<File> {

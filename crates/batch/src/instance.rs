@@ -76,9 +76,14 @@ impl Instance {
     }
 
     pub(crate) fn seed(&self) -> u64 {
-        let [a, b, c, ..] = *blake3::hash(self.instance_id.as_bytes()).as_bytes();
-        u32::from_le_bytes([a, b, c, 0]).into()
+        seed_of(&self.instance_id)
     }
+}
+
+/// What the task with this id adds to the batch's seed.
+pub fn seed_of(id: &str) -> u64 {
+    let [a, b, c, ..] = *blake3::hash(id.as_bytes()).as_bytes();
+    u32::from_le_bytes([a, b, c, 0]).into()
 }
 
 /// A field's text, trimmed. Tables write a missing value as null or as an empty string, and a numeric id as a number.

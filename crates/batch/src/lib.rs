@@ -1,4 +1,4 @@
-//! Takes many tasks and gives predictions, or takes labelled patches and gives scores ([`eval`]).
+//! Takes many tasks and gives predictions, or takes labelled patches or a graded batch and gives scores ([`eval`]).
 //!
 //! Each task is an ordinary run. The output directory is the only state, so any process can take up any task.
 #![deny(missing_docs)]
@@ -6,6 +6,8 @@
 mod dataset;
 mod directory;
 pub mod eval;
+mod export;
+mod grades;
 pub mod input;
 mod instance;
 mod load;
@@ -13,12 +15,15 @@ mod plan;
 pub mod pools;
 mod record;
 mod results;
+mod settings;
 mod slurm;
+mod stages;
 mod summary;
 mod task;
 mod workers;
 
 pub use directory::{Directory, StoredTask, run_of_task};
+pub use export::{Exported, export};
 pub use instance::Instance;
 pub use load::{Loaded, Malformed, load};
 pub use plan::{Batch, Progress};

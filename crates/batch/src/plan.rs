@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use offshoot_engine::{Observer, Run};
 use offshoot_history::Settings;
 
 use crate::directory::Directory;
 use crate::instance::Instance;
-use crate::record::{self, Record};
+use crate::record::Record;
 use crate::results::Results;
+use crate::settings;
 
 /// How a batch's tasks are to be run.
 pub struct Batch {
@@ -64,14 +65,16 @@ impl Batch {
         self.template.sandbox.hidden = existing.chain([self.directory.path().to_owned()]).collect();
     }
 
-    /// The results so far. Resuming skips finished tasks, so another model's are refused: they would pass for ours.
-    pub fn results(&self, instances: &[Instance]) -> Result<Results> {
-        let (results, model) = (Results::load(&self.directory, instances)?, record::model_name(&self.template));
-        if let Some(Record { instance_id, model: other, .. }) = results.finished(instances).find(|it| it.model != model)
-        {
-            let directory = self.directory.path().display();
-            bail!("{instance_id} in {directory} was solved by {other}, not by {model}. Choose another -o");
+    /// Takes the seed that the directory's tasks were run with, if it has any.
+    pub fn keep_seed(&mut self) {
+        if let Some(recorded) = settings::recorded(&self.directory, &self.template) {
+            self.template.seed = recorded.seed;
         }
-        Ok(results)
+    }
+
+    /// Records the settings, and gives the results so far. Another method's are refused: they would pass for ours.
+    pub fn results(&self, instances: &[Instance]) -> Result<Results> {
+        settings::record(&self.directory, &self.template)?;
+        Results::load(&self.directory, instances)
     }
 }

@@ -18,7 +18,7 @@ pub struct Record {
     pub instance_id: String,
     /// Tells whether the id still names the same problem.
     pub task_digest: String,
-    /// The run chose its patch, or found none. A finished task is never run again.
+    /// The run chose its patch, or found none. A finished task is run again only if `-n` is raised.
     pub finished: bool,
     /// What stopped an unfinished task, unless it was killed.
     pub failure: Option<Failure>,
@@ -40,6 +40,9 @@ pub struct Record {
     pub stopped: Option<StopReason>,
     /// How the attempt that made the patch ended.
     pub ending: Option<Ending>,
+    /// The most attempts that it could make. The first release did not write it.
+    #[serde(default)]
+    pub allowed: Option<usize>,
     /// How many were made.
     pub attempts: usize,
     /// How many of those went on from another's step.
@@ -100,13 +103,7 @@ impl Record {
 
     pub(crate) fn of(instance: &Instance, run: &StoredRun, tree: &Tree) -> Record {
         let attempt = chosen_attempt(tree);
-        let diffs = attempt.map(|attempt| path::diffs(&attempt.steps)).unwrap_or_default();
-        let checks = attempt.and_then(|attempt| attempt.checks.as_ref());
-        let is_product = |path: &str| checks.is_some_and(|checks| checks.product_files.iter().any(|it| it == path));
-        // The grader brings its own tests, and a file in their way makes them fail.
-        let (tests, sources): (Vec<_>, Vec<_>) =
-            diffs.into_iter().partition(|(path, _)| offshoot_syntax::is_test_path(path) && !is_product(path));
-        let patch: String = sources.iter().filter_map(|(_, edit)| edit.diff.as_deref()).collect();
+        let (patch, tests) = attempt.map(prediction).unwrap_or_default();
         let verdict = tree.verdict.as_deref();
         let failure = cut_short(tree).map(|(_, cause)| Failure::new(FailureKind::Attempts, cause));
         let finished = verdict.is_some() && failure.is_none();
@@ -117,11 +114,12 @@ impl Record {
             model: model_name(&tree.settings),
             empty_because: (patch.is_empty() && finished).then(|| why_empty(tree, !tests.is_empty())),
             patch,
-            tests_left_out: tests.into_iter().map(|(path, _)| path.to_owned()).collect(),
+            tests_left_out: tests,
             verified: verdict.map(|verdict| verdict.verified).unwrap_or_default(),
             fails_check: verdict.and_then(|verdict| verdict.failure.clone()),
             stopped: tree.stop,
             ending: attempt.and_then(|attempt| attempt.ending.clone()),
+            allowed: Some(tree.settings.attempts),
             attempts: tree.attempts.len(),
             branches: tree.attempts.iter().filter(|attempt| attempt.start.from.is_some()).count(),
             network: reaches_network(&tree.settings),
@@ -139,6 +137,17 @@ impl Record {
         let unfinished = || self.failure.as_ref().map_or("interrupted".into(), |failure| failure.kind.to_string());
         self.patch.is_empty().then(|| self.empty_because.clone().unwrap_or_else(unfinished))
     }
+}
+
+/// The attempt's patch as it is graded, and the test files that are left out of it.
+pub fn prediction(attempt: &Attempt) -> (String, Vec<String>) {
+    let is_product = |path: &str| attempt.checks.iter().any(|checks| checks.product_files.iter().any(|it| it == path));
+    // The grader brings its own tests, and a file in their way makes them fail.
+    let (tests, sources): (Vec<_>, Vec<_>) = path::diffs(&attempt.steps)
+        .into_iter()
+        .partition(|(path, _)| offshoot_syntax::is_test_path(path) && !is_product(path));
+    let patch = sources.iter().filter_map(|(_, edit)| edit.diff.as_deref()).collect();
+    (patch, tests.into_iter().map(|(path, _)| path.to_owned()).collect())
 }
 
 /// If the run is over and a failure, such as a lost container or a disk that was nearly full, ended every attempt:

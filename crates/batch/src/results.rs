@@ -57,13 +57,7 @@ impl Results {
 
     /// One line a task, by id, as SWE-bench's harness reads them.
     pub fn predictions(&self) -> String {
-        let line = |record: &Record| {
-            let model = format!("offshoot/{}", record.model);
-            let prediction =
-                json!({"instance_id": record.instance_id, "model_name_or_path": model, "model_patch": record.patch});
-            format!("{prediction}\n")
-        };
-        self.records.values().map(line).collect()
+        self.records.values().map(|record| prediction_line(record, &record.patch)).collect()
     }
 
     pub(crate) fn publish(&mut self, directory: &Directory) -> Result<()> {
@@ -82,4 +76,15 @@ impl Results {
             let _ = self.publish(directory);
         }
     }
+}
+
+/// The line that offers `patch` for the record's task.
+pub fn prediction_line(record: &Record, patch: &str) -> String {
+    let model = format!("offshoot/{}", record.model);
+    format!("{}\n", json!({"instance_id": record.instance_id, "model_name_or_path": model, "model_patch": patch}))
+}
+
+/// SWE-bench's harness reuses the results of a run id that it has seen, so this one changes with the predictions.
+pub fn grading_id(predictions: &str) -> String {
+    format!("offshoot-{}", &blake3::hash(predictions.as_bytes()).to_hex()[..12])
 }

@@ -10,7 +10,7 @@ use crate::directory::{self, Directory};
 use crate::instance::Instance;
 use crate::load::Malformed;
 use crate::record::{Failure, FailureKind};
-use crate::results::Results;
+use crate::results::{Results, grading_id};
 
 /// Of the selected tasks. The predictions also hold those of earlier selections into the same directory.
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ pub struct Summary {
     pub network: bool,
     /// Of all the selected tasks.
     pub usage: Usage,
-    /// SWE-bench's harness reuses the results of a run id that it has seen, so this one changes with the patches.
+    /// The run id to give SWE-bench's harness. It changes with the patches.
     pub grading_id: String,
 }
 
@@ -57,7 +57,7 @@ impl Summary {
             malformed,
             network: records.iter().any(|record| record.network),
             usage: records.iter().map(|record| record.usage).sum(),
-            grading_id: format!("offshoot-{}", &blake3::hash(results.predictions().as_bytes()).to_hex()[..12]),
+            grading_id: grading_id(&results.predictions()),
         }
     }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use offshoot_engine::{Error, Observer, Run};
-use offshoot_history::Settings;
 use offshoot_history::store::{Store, StoreError, StoredRun};
+use offshoot_history::{Settings, StopReason};
 use offshoot_model::{Budget, ErrorKind};
 
 use crate::instance::Instance;
@@ -72,7 +72,9 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
     if let Some(stored) = batch.directory.run(instance) {
         if is_worth_resuming(&stored)? {
             let store = Store::new(stored.dir.ancestors().nth(2).unwrap_or(&stored.dir));
+            extend_if_outgrown(&store, &stored, settings.attempts)?;
             let adjust = |old: &mut Settings| {
+                old.attempts = old.attempts.max(settings.attempts);
                 (old.coders, old.role_models) = (settings.coders, settings.role_models);
                 old.mcp_servers = settings.mcp_servers;
                 old.selector_command = settings.selector_command;
@@ -96,6 +98,20 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
     Run::create(&Store::new(batch.directory.path().join(&batch.store)), settings, noting)
 }
 
+/// Hands a run that used up fewer than `attempts` back to its strategy.
+///
+/// This is stored before the new limit is, so that no kill leaves a run that seems to have reached it.
+fn extend_if_outgrown(store: &Store, stored: &StoredRun, attempts: usize) -> offshoot_engine::Result<()> {
+    let tree = stored.database()?.tree()?;
+    if tree.settings.attempts >= attempts || !(tree.retried || tree.stop == Some(StopReason::Attempts)) {
+        return Ok(());
+    }
+    offshoot_sandbox::renew_run(&stored.dir)?;
+    let extended = Run::reopen(store, stored, |_| (), Box::new(|_, _, _| {})).and_then(|run| run.extend());
+    // The next try then makes the base anew, from whatever the user has corrected.
+    extended.inspect_err(|_| drop(offshoot_sandbox::release_run(&stored.dir)))
+}
+
 /// A run that has spent nothing starts again instead, so that corrected flags apply to it.
 fn is_worth_resuming(stored: &StoredRun) -> Result<bool, StoreError> {
     match stored.database().and_then(|database| database.tree()) {
@@ -105,7 +121,8 @@ fn is_worth_resuming(stored: &StoredRun) -> Result<bool, StoreError> {
     }
 }
 
-fn settings(template: &Settings, instance: &Instance) -> Settings {
+/// The settings of one task.
+pub fn settings(template: &Settings, instance: &Instance) -> Settings {
     let mut settings = template.clone();
     settings.issue = instance.problem_statement.replace("\r\n", "\n");
     settings.repository = instance.repo_path.clone().or(instance.workdir.clone()).unwrap_or("/testbed".into());

@@ -18,6 +18,7 @@ const UNTIMED: &[&str] = &[
     "soak",
     "evidence",
     "toy-bugs",
+    "experiments",
     "batch-recorded",
     "recorded",
     "caching",

@@ -97,6 +97,8 @@ enum Benchmark {
     Soak(soak::Options),
     /// Recorded runs go through `batch` in containers, with branches, and give the recorded changes
     BatchRecorded(batch::recorded::Options),
+    /// The commands of docs/experiments.md give the papers' figures, on real tasks and patches in containers
+    Experiments(batch::experiments::Options),
     /// The time of a step in a container, beside mini-swe-agent's Docker mode
     BatchStep(batch::step::Options),
     /// Memory and time of a batch, from 50 tasks to 500
@@ -110,6 +112,7 @@ impl Benchmark {
             Self::Agents(options) => agents::run(context, options, report),
             Self::Crashes(options) => crashes::run(options, report),
             Self::BatchRecorded(options) => batch::recorded::run(context, options, report),
+            Self::Experiments(options) => batch::experiments::run(context, options, report),
             Self::BatchStep(options) => batch::step::run(context, options, report),
             Self::BatchScale(options) => batch::scale::run(context, options, report),
             Self::CodeGraph(options) => code_graph::run(context, options, report),

@@ -136,8 +136,8 @@ pub struct Savings {
     pub baseline_attempts: usize,
     /// What those would have taken.
     pub baseline_tokens: u64,
-    /// How many fewer the search took, and 0 if it took more. Selection is counted on neither side.
-    pub tokens: u64,
+    /// How many fewer the search took, which is negative if it took more. Selection is counted on neither side.
+    pub tokens: i64,
     /// The same in dollars; null if unpriced.
     pub cost_usd: Option<f64>,
 }
@@ -221,7 +221,7 @@ impl CandidateOutcome {
 impl Savings {
     /// Inherited steps count at what they cost when they were taken, and an attempt not made at the mean of a path.
     /// Paths that tree search left off, and its value model, are part of what it spent but not of the baseline.
-    fn of(tree: &Tree) -> Savings {
+    pub fn of(tree: &Tree) -> Savings {
         let (branches, roots): (Vec<_>, Vec<_>) = tree.attempts.iter().partition(|it| it.start.from.is_some());
         let own = |attempts: &[&Attempt]| attempts.iter().map(|attempt| attempt.usage).sum::<Usage>();
         let valuing = tree.usage_by_role.get(&Role::Value).copied().unwrap_or_default();
@@ -233,9 +233,8 @@ impl Savings {
         let not_needed = if tree.stopped_early() { tree.settings.attempts.saturating_sub(whole.len()) } else { 0 };
         let baseline = |paths: f64| paths + paths * not_needed as f64 / whole.len().max(1) as f64;
         let baseline_tokens = baseline(total_tokens(&paths) as f64) as u64;
-        // Sums of the same prices in another order differ in their last bits.
-        let saved_usd =
-            |spent: f64| ((baseline(paths.cost_usd.unwrap_or_default()) - spent).max(0.0) * 1e9).round() / 1e9;
+        // Sums of the same prices in another order differ in their last bits. Adding 0 turns -0 into 0.
+        let saved_usd = |spent: f64| ((baseline(paths.cost_usd.unwrap_or_default()) - spent) * 1e9).round() / 1e9 + 0.0;
         Savings {
             explored: roots.len(),
             explored_tokens: total_tokens(&own(&roots)),
@@ -244,7 +243,7 @@ impl Savings {
             not_needed,
             baseline_attempts: whole.len() + not_needed,
             baseline_tokens,
-            tokens: baseline_tokens.saturating_sub(total_tokens(&spent)),
+            tokens: (baseline_tokens as i64).saturating_sub_unsigned(total_tokens(&spent)),
             cost_usd: spent.cost_usd.map(saved_usd),
         }
     }

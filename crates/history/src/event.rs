@@ -27,7 +27,7 @@ pub enum Event {
     Given(Vec<GivenPatch>),
     /// How every coding agent's conversation opens.
     Briefed(Arc<OpeningPrompt>),
-    /// The strategy's next wave.
+    /// The strategy's next wave. An empty one hands a finished run back to the strategy.
     Planned(Vec<Move>),
     /// The user asked for these, after which the run chooses again.
     Retried(Vec<Move>),

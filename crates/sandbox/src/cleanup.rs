@@ -29,6 +29,15 @@ pub fn release_run(run_dir: &Path) -> Result<u64> {
     base::release(&sandbox_directory(run_dir))
 }
 
+/// Lets a released run make its base anew. That is right only for one whose base is a commit or an image.
+pub fn renew_run(run_dir: &Path) -> Result<()> {
+    let directory = sandbox_directory(run_dir);
+    if files::list(&directory).any(|path| base::is_release_marker(&path)) {
+        files::remove_tree(&directory).at("remove", &directory)?;
+    }
+    Ok(())
+}
+
 /// Removes the bases that no run uses, and what killed probes have left. Safe at any time.
 pub fn remove_unused(home: &Path) -> Result<u64> {
     let is_probe = |path: &PathBuf| names::file_name(&names::from_path(path)).starts_with(PROBE_PREFIX);

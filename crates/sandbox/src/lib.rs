@@ -50,7 +50,7 @@ mod workspace;
 pub use backend::UNSAVED_DIRECTORY;
 pub use base::repository_root;
 pub use changes::Changes;
-pub use cleanup::{Ledger, holds_files, release_run, remove_unused};
+pub use cleanup::{Ledger, holds_files, release_run, remove_unused, renew_run};
 pub use command_server::{Activity, Interrupter};
 pub use disk_space::{disk_usage, free_bytes, reclaim};
 pub use docker::{describe_engine, has_image, remove_image};

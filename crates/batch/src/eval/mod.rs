@@ -1,7 +1,9 @@
-//! Scoring on pools of labelled patches.
+//! Takes pools of labelled patches or a graded batch, and gives the scores of selectors and strategies.
 
 mod choices;
 mod clones;
+mod graded;
+mod plot;
 mod reviews;
 mod score;
 mod strategies;
@@ -11,6 +13,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 pub use choices::{Choice, Experiment, RealRuns};
+pub use graded::{
+    AsRun, BatchExperiment, BatchReport, Comparison, Cost, Row, Saving, SelectorPoint, SelectorScore, Selectors,
+    TaskRow,
+};
 pub use reviews::{AutoReport, AutoResult, AutoScore};
 use score::Labels;
 pub use score::Score;
@@ -37,6 +43,10 @@ pub struct Report {
 pub struct SelectorReport {
     /// Its name.
     pub selector: String,
+    /// The tasks that it was to be run on. In the others, every choice scores the same or needs no run.
+    pub asked: usize,
+    /// How many of those it judged. If that is not all, the evidence chose in the rest, and the score is a mixture.
+    pub judged: usize,
     /// Over all tasks.
     #[serde(flatten)]
     pub score: Score,
@@ -51,15 +61,18 @@ impl Experiment<'_> {
     pub fn run(&self, pools: &Path, only: &str) -> Result<Report> {
         let (tasks, labels) = labelled(pools, only)?;
         let mut results = self.without_tests(&tasks)?;
-        let mut auto = None;
-        if let Some(runs) = self.real_runs.as_ref().filter(|_| self.only_reviews) {
-            let (choices, report) = self.by_review(runs, &tasks, &labels)?;
-            results.push(("review".into(), choices));
-            auto = Some(report);
-        } else if let Some(runs) = &self.real_runs {
-            // Where all patches have one label every choice scores the same, so nothing is spent there.
-            let is_worth_it: Vec<_> = labels.iter().map(Labels::are_mixed).collect();
-            results.push(self.in_checkouts(runs, &tasks, &is_worth_it)?);
+        let (runs, mut auto) = (&self.real_runs, None);
+        // Where all patches have one label every choice scores the same, so nothing is spent there.
+        let is_worth_it: Vec<_> = labels.iter().map(Labels::are_mixed).collect();
+        for &selector in &runs.selectors {
+            let spent = results.iter().flat_map(|(_, choices)| choices).filter_map(|choice| choice.cost_usd).sum();
+            if runs.only_reads(selector) {
+                let (choices, report) = self.by_review(runs, spent, &tasks, &labels)?;
+                results.push((selector.into(), choices));
+                auto = Some(report);
+            } else {
+                results.push(self.in_checkouts(selector, spent, &tasks, &is_worth_it)?);
+            }
         }
         let selectors = results.into_iter().map(|(name, choices)| SelectorReport::of(name, choices, &tasks, &labels));
         let strategies = self.score_strategies(&tasks, &labels)?;
@@ -88,6 +101,8 @@ impl SelectorReport {
             by_repository.entry(task.repo.clone()).or_default().push(*result);
         }
         let by_repository = by_repository.into_iter().map(|(repo, results)| (repo, Score::of(&results))).collect();
-        SelectorReport { selector, score: Score::of(&results), by_repository, choices }
+        let asked = choices.iter().filter(|choice| choice.judged.is_some()).count();
+        let judged = choices.iter().filter(|choice| choice.judged == Some(true)).count();
+        SelectorReport { selector, asked, judged, score: Score::of(&results), by_repository, choices }
     }
 }

@@ -76,14 +76,16 @@ impl Experiment<'_> {
     pub(super) fn by_review(
         &self,
         runs: &RealRuns,
+        mut spent: f64,
         tasks: &[Task],
         labels: &[Labels],
     ) -> Result<(Vec<Choice>, AutoReport)> {
         std::fs::create_dir_all(runs.home)?;
         let scratch = tempfile::tempdir_in(runs.home)?;
-        let (mut spent, mut pools) = (0.0, Vec::new());
+        let mut pools = Vec::new();
         for (task, labels) in tasks.iter().zip(labels) {
-            let settings = Settings { selector: "review".into(), ..runs.settings_after(spent, scratch.path(), task)? };
+            let mut settings = (runs.settings)("review", scratch.path(), task.issue.clone())?;
+            settings.budget_usd = runs.total_budget.map(|total| (total - spent).max(1e-9)).or(settings.budget_usd);
             let pool = self.review_pool(settings, task, labels, scratch.path());
             let pool = pool.with_context(|| format!("cannot review {}", task.instance_id))?;
             spent += pool.usage.cost_usd.unwrap_or_default();
@@ -102,8 +104,12 @@ impl Experiment<'_> {
             by_review,
             by_agreement,
         };
-        let choices = tasks.iter().zip(pools).map(|(task, pool)| Choice::of(task, pool.verdict, pool.usage.cost_usd));
-        Ok((choices.collect(), report))
+        let choice = |(task, pool): (&Task, ReviewedPool)| {
+            // An unreadable answer is the reviewer's own failing. A task that no call was made for was not judged.
+            let judged = pool.usage != Usage::default() || !pool.verdict.assessments.iter().any(is_missing);
+            Choice { judged: Some(judged), ..Choice::of(task, pool.verdict, pool.usage.cost_usd) }
+        };
+        Ok((tasks.iter().zip(pools).map(choice).collect(), report))
     }
 
     /// The labels only score the choices. Nothing that a model is sent depends on them.

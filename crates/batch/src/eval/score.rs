@@ -57,20 +57,25 @@ pub struct Score {
 impl Score {
     pub(crate) fn of(results: &[TaskResult]) -> Score {
         let (tasks, total) = (results.len(), sum(results.iter().copied()));
-        let mut random = fastrand::Rng::with_seed(0);
-        let resample = |_| gap_closed(sum((0..tasks).map(|_| results[random.usize(..tasks)])));
-        let mut gaps: Vec<_> = (0..RESAMPLES).filter_map(resample).collect();
-        gaps.sort_by(f64::total_cmp);
-        let tail = gaps.len() / 40;
         Score {
             tasks,
             resolved: total.chosen / tasks as f64,
             random: total.random / tasks as f64,
             perfect: total.perfect / tasks as f64,
             gap_closed: gap_closed(total),
-            gap_closed_interval: (!gaps.is_empty()).then(|| [gaps[tail], gaps[gaps.len() - 1 - tail]]),
+            gap_closed_interval: interval(results, |drawn| gap_closed(sum(drawn.iter().copied()))),
         }
     }
+}
+
+/// The 95% interval of a figure, from resampling the tasks. There is none if the figure never has a value.
+pub fn interval<T: Copy>(tasks: &[T], figure: impl Fn(&[T]) -> Option<f64>) -> Option<[f64; 2]> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let resample = |_| figure(&Vec::from_iter(tasks.iter().map(|_| tasks[random.usize(..tasks.len())])));
+    let mut figures: Vec<_> = (0..RESAMPLES).filter_map(resample).collect();
+    figures.sort_by(f64::total_cmp);
+    let tail = figures.len() / 40;
+    (!figures.is_empty()).then(|| [figures[tail], figures[figures.len() - 1 - tail]])
 }
 
 fn sum(results: impl Iterator<Item = TaskResult>) -> TaskResult {

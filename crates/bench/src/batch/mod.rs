@@ -1,5 +1,6 @@
 //! `offshoot batch`: real runs in containers, the cost of a step there, and many tasks.
 
+pub mod experiments;
 mod images;
 pub mod recorded;
 pub mod scale;

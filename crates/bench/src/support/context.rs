@@ -47,7 +47,7 @@ pub struct Context {
     /// A Python that can import trae_agent, whose index of Django is measured alongside
     #[arg(long, global = true, env = "OFFSHOOT_TRAE_PYTHON", value_parser = absolute)]
     pub trae_python: Option<PathBuf>,
-    /// A Python that has the `swebench` package, whose loader is to read a batch's predictions
+    /// A Python that has the `swebench` package, which reads a batch's predictions and writes reports on them
     #[arg(long, global = true, env = "OFFSHOOT_SWEBENCH", value_parser = absolute)]
     pub swebench: Option<PathBuf>,
     /// Keep results here as they come, and take up those already there

@@ -16,7 +16,7 @@ use offshoot_sandbox::{Checkpoint, ErrorKind as SandboxErrorKind};
 
 use crate::error::{Error, Result};
 use crate::services::Services;
-use crate::tools::Toolbox;
+use crate::tools::{self, Toolbox};
 
 /// Asked before each step, with the steps so far. It may wait, or give the reason to take no more.
 pub type StopRule<'a> = &'a dyn Fn(&[Arc<StepOutline>]) -> Option<Ending>;
@@ -49,7 +49,9 @@ impl<'r> Agent<'r> {
     ) -> Result<Agent<'r>> {
         let outlines = services.journal.tree().steps(&actor).to_vec();
         let path = services.journal.full_steps(&outlines)?;
-        let toolbox = Toolbox::open(services, path.last().map_or(start, |step| &step.checkpoint), &path)?;
+        let last = path.last().map_or(start, |step| &step.checkpoint);
+        let checkpoint = if services.workspace.is_intact(last) { last.clone() } else { rebuild(services, &outlines)? };
+        let toolbox = Toolbox::open(services, &checkpoint, &path)?;
         Ok(Agent {
             services,
             actor,
@@ -157,4 +159,17 @@ pub fn rewind_to_intact(services: &Services, actor: &Actor, inherited: usize) ->
     let last_intact = steps[inherited..].iter().rposition(|step| services.workspace.is_intact(&step.checkpoint));
     let kept = inherited + last_intact.map_or(0, |index| index + 1);
     if kept < steps.len() { services.journal.record(Event::Rewound { actor: actor.clone(), kept }) } else { Ok(()) }
+}
+
+/// The base with the edits of `steps`, for when their own checkpoint has been cleaned up.
+fn rebuild(services: &Services, steps: &[Arc<StepOutline>]) -> Result<Checkpoint> {
+    services.journal.notice("A cleaned-up step was rebuilt from its patch, without its scratch files or installs.")?;
+    let mut sandbox = services.workspace.fork(&Checkpoint::default())?;
+    if let Some(patch) = offshoot_history::path::patch(steps) {
+        let changes = services.workspace.changes_of(patch.as_bytes());
+        let unfit = |error| Error::Usage(format!("a cleaned-up step cannot be rebuilt: {error}. Start a new run."));
+        sandbox.apply(&changes.map_err(unfit)?)?;
+    }
+    tools::start_service(services, &mut sandbox)?;
+    Ok(sandbox.checkpoint()?)
 }

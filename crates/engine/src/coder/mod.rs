@@ -86,7 +86,9 @@ pub fn starting_changes(services: &Services) -> Result<Vec<Change>> {
 pub fn work(services: &Services, index: usize, checker: &Checker, wait_for_budget: &dyn Fn()) -> Result<()> {
     let Services { settings, journal, models, .. } = services;
     let (actor, attempt) = (Actor::Attempt(index), journal.tree().attempts[index].clone());
-    rewind_to_intact(services, &actor, attempt.inherited())?;
+    // Steps that tree search has valued are nodes of its tree, and so must stay.
+    let valued = attempt.expansion.map_or(0, |expansion| expansion.depth.min(attempt.steps.len()));
+    rewind_to_intact(services, &actor, attempt.inherited().max(valued))?;
     let stop_rule = &|steps: &[Arc<StepOutline>]| match path::turns(steps) {
         turns if turns >= settings.max_steps => Some(Ending::StepLimit),
         _ if attempt.expansion.is_some_and(|expansion| expansion.is_complete(steps)) => Some(Ending::Paused),

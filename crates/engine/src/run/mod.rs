@@ -1,5 +1,6 @@
 //! Wires a run's services together, and is the engine's interface: settings go in, and events and a verdict come out.
 
+mod again;
 mod given;
 mod refine;
 mod retry;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use allowance::Allowance;
-use offshoot_history::{Attempt, Ending, Event, StopReason, Tree};
+use offshoot_history::{Attempt, Ending, Event, StopReason, Tree, Verdict};
 use offshoot_model::Purse;
 
 use crate::candidate::Candidate;
@@ -21,10 +21,7 @@ use crate::{select, strategy};
 pub fn search_and_choose(services: &Services, checker: &Checker) -> Result<()> {
     loop {
         search(services, checker)?;
-        services.journal.doing(None, "choosing a patch")?;
-        let mut candidates = Candidate::gather(services);
-        candidates.iter_mut().for_each(|it| it.product_files = checker.product_files(&it.changes));
-        let verdict = select::choose(services, checker, &candidates)?;
+        let verdict = choose(services, checker)?;
         if verdict.none_of_these && may_try_more(services) {
             services.journal.record(Event::Doubted)?;
             continue;
@@ -32,6 +29,14 @@ pub fn search_and_choose(services: &Services, checker: &Checker) -> Result<()> {
         services.workspace.notices().into_iter().try_for_each(|notice| services.journal.notice(notice))?;
         return services.journal.record(Event::Chosen(Arc::new(verdict)));
     }
+}
+
+/// The selector's verdict on the candidates so far.
+pub fn choose(services: &Services, checker: &Checker) -> Result<Verdict> {
+    services.journal.doing(None, "choosing a patch")?;
+    let mut candidates = Candidate::gather(services);
+    candidates.iter_mut().for_each(|it| it.product_files = checker.product_files(&it.changes));
+    select::choose(services, checker, &candidates)
 }
 
 fn may_try_more(services: &Services) -> bool {

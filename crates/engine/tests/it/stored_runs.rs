@@ -36,7 +36,10 @@ fn every_released_format_opens_whole() {
     for (sql, printed) in STORED {
         let (directory, printed) = (tempfile::tempdir().unwrap(), serde_json::from_str::<Value>(printed).unwrap());
         let database = restore(directory.path(), sql).database().unwrap();
-        let outcome = Outcome::of(printed["run"].as_str().unwrap(), &database.tree().unwrap());
+        let mut outcome = Outcome::of(printed["run"].as_str().unwrap(), &database.tree().unwrap());
+        // The first release printed a negative saving as 0.
+        outcome.savings.tokens = outcome.savings.tokens.max(0);
+        outcome.savings.cost_usd = outcome.savings.cost_usd.map(|saved| saved.max(0.0));
         assert_holds(&serde_json::to_value(&outcome).unwrap(), &printed);
         assert_eq!(database.changes_of(outcome.good_patch().unwrap()).unwrap().len(), 1);
     }

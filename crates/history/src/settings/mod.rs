@@ -155,6 +155,11 @@ impl Settings {
         self.mcts.paper && (self.strategy == method || self.selector == method)
     }
 
+    /// Whether the run is a batch's task, whose repository is a copy that is given up when it ends.
+    pub fn is_task(&self) -> bool {
+        self.sandbox.in_image || self.sandbox.commit.is_some()
+    }
+
     /// The names of the coders' models.
     pub fn coder_names(&self) -> Vec<&str> {
         self.coders.iter().map(|spec| spec.name.as_str()).collect()

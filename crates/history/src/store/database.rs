@@ -56,6 +56,11 @@ impl Database {
         }
     }
 
+    pub(super) fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
+        let copied = self.connection.execute("VACUUM INTO ?", [path.to_string_lossy()]);
+        copied.map(drop).map_err(|source| StoreError::Write { path: path.to_owned(), source })
+    }
+
     /// Stores an event's JSON, and returns the number that it is stored under.
     pub fn append(&self, json: &str) -> Result<i64, StoreError> {
         let now = Timestamp::now().as_millisecond();

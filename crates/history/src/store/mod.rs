@@ -169,6 +169,12 @@ impl StoredRun {
         Database::create(&self.database_path())
     }
 
+    /// A new run in `store` with this one's events and memos, and none of its sandbox's files.
+    pub fn copy_into(&self, store: &Store) -> Result<StoredRun, StoreError> {
+        let copy = store.create()?;
+        self.database()?.copy_to(&copy.database_path()).map(|()| copy)
+    }
+
     fn database_path(&self) -> PathBuf {
         self.dir.join("run.db")
     }

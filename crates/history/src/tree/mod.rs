@@ -1,6 +1,7 @@
 //! The state of a run, as the fold of its events.
 
 mod attempt;
+mod earlier;
 mod valued;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -106,7 +107,10 @@ impl Tree {
             Event::Configured(settings) => self.settings = Arc::clone(settings),
             Event::Given(patches) => self.given.clone_from(patches),
             Event::Briefed(brief) => self.opening_prompt = Some(Arc::clone(brief)),
-            Event::Planned(moves) => self.plan(moves),
+            Event::Planned(moves) => {
+                self.retried = false;
+                self.plan(moves);
+            }
             Event::Retried(moves) => {
                 self.retried = true;
                 self.plan(moves);

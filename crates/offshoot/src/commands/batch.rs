@@ -20,7 +20,7 @@ const MOST_WARNINGS: usize = 20;
 /// Solve many tasks, each in its own image or checkout, and write predictions for SWE-bench
 #[derive(Args)]
 #[command(after_help = "\
-Running the same command again resumes. --budget and -n apply to each task.
+Running the same command again resumes, and a larger -n adds attempts. --budget and -n apply to each task.
 OFFSHOOT_REQUESTS_PER_MINUTE is one limit for all workers.
 
 Examples:
@@ -83,16 +83,20 @@ struct SlurmArgs {
 impl Batch {
     pub fn run(self, directory: &Path) -> Result<Status> {
         exit::stop_on_interrupt()?;
+        let template = self.run.settings(directory)?;
         let mut batch = offshoot_batch::Batch {
-            directory: Directory::at(&self.output)?,
+            directory: Directory::at(&self.output)?.wanting(template.attempts),
             store: "store".into(),
-            template: self.run.settings(directory)?,
+            template,
             workers: self.workers.into(),
             total_budget: self.total_budget,
             replaces_budgets: self.run.model.budget.is_some(),
             remove_images: self.remove_images,
         };
         batch.check()?;
+        if self.run.checks.seed.is_none() {
+            batch.keep_seed();
+        }
         terminal::say(&format!(
             "Each task: {}. Budget: {}.",
             words::models(&batch.template),

@@ -40,7 +40,7 @@ pub struct Select {
 }
 
 /// Everything that shapes a run that only chooses.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ChoosingArgs {
     /// How many sandboxes run at once [default: 4]
     #[arg(short, long, value_name = "N")]
@@ -58,13 +58,18 @@ pub struct ChoosingArgs {
 }
 
 impl ChoosingArgs {
+    /// Makes the changes that the flags ask for, but for those to models.
+    pub fn apply(&self, settings: &mut Settings) -> Result<()> {
+        settings.jobs = self.jobs.unwrap_or(settings.jobs);
+        self.checks.apply(settings);
+        self.mcp.apply(settings);
+        self.sandbox.apply(settings)?;
+        self.prompts.apply(settings)
+    }
+
     pub fn settings(&self, repository: &Path, issue: String) -> Result<Settings> {
         let mut settings = args::starting_settings(repository);
-        settings.jobs = self.jobs.unwrap_or(settings.jobs);
-        self.checks.apply(&mut settings);
-        self.sandbox.apply(&mut settings)?;
-        self.prompts.apply(&mut settings)?;
-        self.mcp.apply(&mut settings);
+        self.apply(&mut settings)?;
         let model_use = select::named(&settings.selector)?.model_use();
         if model_use == select::ModelUse::Required {
             self.model.apply_or_choose(&mut settings)?;

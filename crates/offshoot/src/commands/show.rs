@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use offshoot_batch::run_of_task;
 use offshoot_engine::outcome::Outcome;
 use offshoot_history::{BranchPoint, path, text};
 
@@ -44,7 +45,10 @@ impl Show {
         let stored = self.which.find(directory)?;
         let transcript = stored.database()?.transcript()?;
         let tree = &transcript.tree;
-        let outcome = Outcome::of(&stored.id, tree);
+        // The commands that are suggested must find the run, and a batch's is not in the store.
+        let task = self.which.run.as_deref().filter(|name| !self.json && run_of_task(name.as_ref()).is_some());
+        let name = task.map_or(Ok(stored.id.as_str().into()), shlex::try_quote)?;
+        let outcome = Outcome::of(&name, tree);
         let screen = Screen::of_stdout();
         match (self.step, self.attempt) {
             _ if self.json => terminal::print_json(&outcome)?,
@@ -57,14 +61,14 @@ impl Show {
                 if self.patch {
                     return print_patch(path::patch(&steps[..=at.kept]));
                 }
-                terminal::print_lines(&details::step(&stored.id, &transcript, at, screen))?;
+                terminal::print_lines(&details::step(&name, &transcript, at, screen))?;
             }
             (None, number) if self.patch => {
                 return print_patch(chosen(&outcome, tree, number)?.and_then(|candidate| candidate.patch));
             }
             (None, Some(number)) => {
                 let candidate = numbered(&outcome, tree, number)?;
-                terminal::print_lines(&details::candidate(&stored.id, &transcript, &candidate, number, screen))?;
+                terminal::print_lines(&details::candidate(&name, &transcript, &candidate, number, screen))?;
             }
             (None, None) => {
                 let occasion = Occasion::Shown { is_running: stored.is_in_use() };

@@ -55,7 +55,8 @@ pub fn candidate(
     tail.verbatim(BAD, "Output", attempt.checks.as_ref().map_or("", |checks| checks.failure_output.trim()));
     tail.text(GOOD, "Cost", words::spent(&attempt.usage));
     let mut next = vec![(format!("offshoot show {run} --step {number}:STEP"), "see a step")];
-    next.extend(attempt.has_patch().then(|| (format!("offshoot apply {run} --attempt {number}"), "take it")));
+    let can_apply = attempt.has_patch() && !transcript.tree.settings.is_task();
+    next.extend(can_apply.then(|| (format!("offshoot apply {run} --attempt {number}"), "take it")));
     tail.next(&next);
     paragraphs([
         head.lines,
@@ -136,7 +137,9 @@ pub fn step(run: &str, transcript: &Transcript, at: BranchPoint, screen: Option<
 
     let mut tail = Fields::new(screen);
     tail.text(GOOD, "Cost", words::spent(&step.turn.usage));
-    tail.next(&[(format!("offshoot retry {run} --from {at} --hint TEXT"), "redo it")]);
+    if !tree.settings.is_task() {
+        tail.next(&[(format!("offshoot retry {run} --from {at} --hint TEXT"), "redo it")]);
+    }
     paragraphs([fields.lines, diff::coloured(&edits), tail.lines])
 }
 

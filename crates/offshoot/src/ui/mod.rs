@@ -7,6 +7,7 @@ pub mod details;
 pub mod diff;
 pub mod events;
 mod evidence;
+pub mod experiment;
 mod fields;
 pub mod line;
 pub mod progress;

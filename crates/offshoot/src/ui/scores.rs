@@ -13,16 +13,22 @@ pub fn tables(report: &Report) -> String {
         format!("{:<24}{:>9}{:>12}   95% interval", format!("{} tasks", report.tasks), "resolved", "gap closed"),
         row("random", first.score.random, ""),
     ];
-    for SelectorReport { selector, score, choices, .. } in &report.selectors {
+    for SelectorReport { selector, score, choices, asked, judged, .. } in &report.selectors {
         let cost = choices.iter().filter_map(|choice| choice.cost_usd).reduce(|sum, cost| sum + cost);
         let cost = cost.map(|total| format!("   ${:.3} a task", total / report.tasks as f64));
+        if judged < asked {
+            let count = format!("judged only {judged} of the {asked} tasks that needed it");
+            lines.push(format!("{selector:<24} {count}, because the budget ran out"));
+            continue;
+        }
         lines.push(row(selector, score.resolved, &(gap(score) + &cost.unwrap_or_default())));
     }
     lines.extend([row("perfect", first.score.perfect, ""), String::new()]);
-    let names: String = report.selectors.iter().map(|each| format!("{:>22}", each.selector)).collect();
+    let whole = || report.selectors.iter().filter(|each| each.judged == each.asked);
+    let names: String = whole().map(|each| format!("{:>22}", each.selector)).collect();
     lines.push(format!("{:<28}{:>6}{:>9}{:>9}{names}", "repository", "tasks", "random", "perfect"));
     for (repo, score) in &first.by_repository {
-        let resolved = report.selectors.iter().map(|each| percent(each.by_repository[repo].resolved));
+        let resolved = whole().map(|each| percent(each.by_repository[repo].resolved));
         let resolved: String = resolved.map(|figure| format!("{figure:>22}")).collect();
         let (random, perfect) = (percent(score.random), percent(score.perfect));
         lines.push(format!("{repo:<28}{:>6}{random:>9}{perfect:>9}{resolved}", score.tasks));
@@ -74,6 +80,6 @@ fn gap(score: &Score) -> String {
         .unwrap_or_default()
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }

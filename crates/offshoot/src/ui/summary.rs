@@ -249,9 +249,7 @@ impl Summary<'_> {
         if savings.tokens == 0 {
             return format!("nothing {against}");
         }
-        let dollars = savings.cost_usd.filter(|saved| *saved > 0.0).map(|saved| words::cost(Some(saved)) + " and ");
-        let share = 100.0 * savings.tokens as f64 / savings.baseline_tokens as f64;
-        format!("about {}{} tokens ({share:.0}%) {against}", dollars.unwrap_or_default(), words::tokens(savings.tokens))
+        format!("about {} {against}", words::saving(savings.cost_usd, savings.tokens, savings.baseline_tokens))
     }
 
     fn next_commands(&self) -> Vec<(String, &'static str)> {
@@ -267,6 +265,8 @@ impl Summary<'_> {
         let refine = (format!("offshoot refine TEXT {}", self.outcome.run), "ask for more");
         match self.occasion {
             Occasion::Shown { is_running: true } if self.tree.verdict.is_none() => vec![report],
+            // Only its batch can take a task further, and it has no checkout to apply a patch to.
+            _ if self.tree.settings.is_task() => vec![report],
             _ if self.tree.verdict.is_none() => vec![(command("resume", ""), "finish the run")],
             Occasion::Closing { is_applied: true, .. } => {
                 vec![("git diff".into(), "review the change"), refine, report]

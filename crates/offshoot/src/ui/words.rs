@@ -35,6 +35,15 @@ pub fn spent(usage: &Usage) -> String {
     }
 }
 
+/// A saving, which is negative if more was spent than the baseline.
+pub fn saving(dollars: Option<f64>, saved_tokens: i64, baseline_tokens: u64) -> String {
+    let sign = |is_negative: bool| if is_negative { "-" } else { "" };
+    let in_dollars = |saved: f64| format!("{}{} and ", sign(saved < 0.0), cost(Some(saved.abs())));
+    let dollars = dollars.filter(|saved| *saved != 0.0).map(in_dollars).unwrap_or_default();
+    let share = 100.0 * saved_tokens as f64 / baseline_tokens.max(1) as f64;
+    format!("{dollars}{}{} tokens ({share:.0}%)", sign(saved_tokens < 0), tokens(saved_tokens.unsigned_abs()))
+}
+
 /// The run's models, each with its server if that is not the provider's own.
 pub fn models(settings: &Settings) -> String {
     let others = settings.role_models.values().filter(|spec| settings.coders.iter().all(|it| it.name != spec.name));

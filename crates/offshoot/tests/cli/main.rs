@@ -18,6 +18,7 @@ mod crashes;
 mod demo;
 mod direct;
 mod editor;
+mod eval;
 mod evidence;
 mod export;
 mod first_request;

@@ -30,7 +30,8 @@ impl Selector for Judge {
         ranked_set.set.verdict.ballots.push(ballot.clone());
         match ballot.choice {
             Choice::Candidate(winner) => {
-                let reason = format!("the judge chose {} of {}", ranked_set.set.label(winner), finalists.len());
+                let (label, count) = (ranked_set.set.label(winner), finalists.len());
+                let reason = format!("the judge read {count} distinct patches, and chose {label}");
                 Ok(decided(ranked_set.set, winner, reason))
             }
             _ => chooser.fall_back(vec![ballot], "the judge gave no usable answer", &[], None),

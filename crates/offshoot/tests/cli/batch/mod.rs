@@ -1,5 +1,6 @@
 //! `offshoot batch`.
 
+mod experiments;
 mod images;
 mod local;
 mod slurm;
