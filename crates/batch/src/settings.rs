@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::directory::{self, Directory, StoredTask};
 use crate::instance;
-use crate::record::Record;
+use crate::record::{Record, model_name};
 
 fn file(directory: &Directory) -> PathBuf {
     directory.path().join("settings.json")
@@ -44,7 +44,8 @@ pub fn record(directory: &Directory, settings: &Settings) -> Result<()> {
 }
 
 fn check_fit(directory: &Directory, recorded: &Settings, settings: &Settings) -> Result<()> {
-    let directory = directory.path().display();
+    let (directory, then, now) = (directory.path().display(), model_name(recorded), model_name(settings));
+    ensure!(then == now, "{directory} holds a batch that is solved by {then}, not by {now}. Choose another -o");
     if let Some((name, then, now)) = first_difference("", &method(recorded)?, &method(settings)?) {
         bail!(
             "{directory} holds a batch whose `{name}` is {then}, not {now}. Choose another -o, or give the same flags"

@@ -3,7 +3,7 @@
 use std::fs;
 
 use offshoot_testkit::buggy::{BUG, FILE, FIX, NON_FIX, OTHER_FIX, REGRESSION, REPRODUCTION, TEST_COMMAND};
-use offshoot_testkit::{Outcome, Repo};
+use offshoot_testkit::{Outcome, Repo, Server};
 use serde_json::{Value, json};
 
 use crate::support::offshoot;
@@ -197,7 +197,8 @@ fn eval_places_selectors_between_random_and_perfect() {
         [figures(0), figures(1), figures(2)],
         [[0.5, 0.5, 0.75, 0.0], [0.5, 0.5, 0.75, 0.0], [0.5, 0.75, 0.75, 1.0]]
     );
-    eval(&["--selector", "judge"]).exits(2).says("--repos");
+    let server = Server::scripted([]);
+    eval(&["--selector", "judge", "-m", "chat/scripted", "--base-url", &server.base_url()]).exits(2).says("--repos");
     eval(&["--repos", "nowhere"]).exits(2).says("Clone owner/project");
     offshoot(&repo).run(&["eval", &save(&repo, "bad.jsonl", lines(&pools) + "{\"inst")]).exits(2).says("task 5");
 }

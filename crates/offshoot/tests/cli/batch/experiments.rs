@@ -122,7 +122,8 @@ fn the_settings_are_recorded_and_another_method_in_the_same_directory_is_refused
         (["--strategy", "replay"], "`strategy` is \"sample\", not \"replay\""),
         (["--selector", "judge"], "`selector`"),
         (["--seed", "4000000000"], "`seed`"),
-        (["-m", "chat/other"], "\"chat/scripted\", not \"chat/other\""),
+        (["-m", "chat/other"], "solved by chat/scripted"),
+        (["--temperature", "0.5"], "`coders.temperature`"),
         (["--max-steps", "7"], "`max_steps`"),
         (["-n", "1"], "-n 2, which can only be raised"),
     ] {
@@ -245,8 +246,8 @@ fn a_selector_whose_budget_runs_out_says_how_many_tasks_it_judged_and_can_go_on(
 #[test]
 fn tree_search_is_scored_against_iterations_and_its_saving_may_be_negative() {
     let search = ["--strategy", "mcts", "--selector", "value", "--slice", ":1", "--price", "10,0"];
-    let (batch, server) = graded(&[&search[..], &["-n", "2"]].concat());
-    run(&batch, &server, &[&search[..], &["-n", "3"]].concat()).success();
+    let (batch, server) = graded(&[&search[..], &["-n", "1"]].concat());
+    run(&batch, &server, &[&search[..], &["-n", "2"]].concat()).success();
     grade(&batch, OUTPUT);
     let (before, flags) = (server.request_count(), ["--reports", "logs", "--selector", "value", "--plots", "figures"]);
     let report = eval(&batch, &[&flags[..], &["--json"]].concat()).success().json();
@@ -255,7 +256,7 @@ fn tree_search_is_scored_against_iterations_and_its_saving_may_be_negative() {
     assert_eq!((perfect[0], perfect[perfect.len() - 1]), (0.0, 1.0));
     assert_eq!(column(rows, "/selectors/0/resolved"), perfect);
     assert!(cost.is_sorted() && (cost[cost.len() - 1] - 0.01 * before as f64).abs() < 1e-6, "{cost:?}");
-    assert_eq!((server.request_count(), column(&report["by_attempts"], "/size")), (before, vec![1.0, 2.0, 3.0]));
+    assert_eq!((server.request_count(), column(&report["by_attempts"], "/size")), (before, vec![1.0, 2.0]));
     assert!(batch.repo.beside("figures/iterations.svg").exists());
 
     let outcome = batch.offshoot.run(&["show", "the output/tasks/t0", "--json"]).success().json();

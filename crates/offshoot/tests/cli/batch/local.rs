@@ -76,7 +76,7 @@ fn kills_at_random_moments_repeat_only_the_calls_in_flight() {
 fn another_models_results_are_not_passed_off_as_this_ones() {
     let (batch, server) = (Batch::of(1), Server::model(solve));
     batch.run(&server, &[]).success();
-    batch.run(&server, &["-m", "chat/other"]).exits(2).says("is \"chat/scripted\", not \"chat/other\"");
+    batch.run(&server, &["-m", "chat/other"]).exits(2).says("solved by chat/scripted");
 }
 
 #[test]
