@@ -72,7 +72,7 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
     if let Some(stored) = batch.directory.run(instance) {
         if is_worth_resuming(&stored)? {
             let store = Store::new(stored.dir.ancestors().nth(2).unwrap_or(&stored.dir));
-            extend_if_outgrown(&store, &stored, settings.attempts)?;
+            extend_if_outgrown(&store, &stored, &settings)?;
             let adjust = |old: &mut Settings| {
                 old.attempts = old.attempts.max(settings.attempts);
                 (old.coders, old.role_models) = (settings.coders, settings.role_models);
@@ -98,16 +98,17 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
     Run::create(&Store::new(batch.directory.path().join(&batch.store)), settings, noting)
 }
 
-/// Hands a run that used up fewer than `attempts` back to its strategy.
+/// Hands a run that used up fewer attempts than `settings` allow back to its strategy.
 ///
 /// This is stored before the new limit is, so that no kill leaves a run that seems to have reached it.
-fn extend_if_outgrown(store: &Store, stored: &StoredRun, attempts: usize) -> offshoot_engine::Result<()> {
+fn extend_if_outgrown(store: &Store, stored: &StoredRun, settings: &Settings) -> offshoot_engine::Result<()> {
     let tree = stored.database()?.tree()?;
-    if tree.settings.attempts >= attempts || !(tree.retried || tree.stop == Some(StopReason::Attempts)) {
+    if tree.settings.attempts >= settings.attempts || !(tree.retried || tree.stop == Some(StopReason::Attempts)) {
         return Ok(());
     }
     offshoot_sandbox::renew_run(&stored.dir)?;
-    let extended = Run::reopen(store, stored, |_| (), Box::new(|_, _, _| {})).and_then(|run| run.extend());
+    let unstored = |old: &mut Settings| old.selector_command.clone_from(&settings.selector_command);
+    let extended = Run::reopen(store, stored, unstored, Box::new(|_, _, _| {})).and_then(|run| run.extend());
     // The next try then makes the base anew, from whatever the user has corrected.
     extended.inspect_err(|_| drop(offshoot_sandbox::release_run(&stored.dir)))
 }

@@ -227,6 +227,10 @@ fn selectors_choose_again_from_the_same_candidates_each_at_its_own_cost() {
     let table = eval(&batch, &flags[2..]).success().stdout;
     assert!(["100.0% +$0.100", "pass@k", "coder $0.900"].iter().all(|it| table.contains(it)), "{table}");
     assert_eq!((server.request_count(), batch.patches()), (calls, predicted));
+    for (position, resolved) in [("0", 0.5), ("2", 0.5), ("1", 0.0)] {
+        let own = eval(&batch, &["--selector-command", &format!("echo {position}"), "--sizes", "3", "--json"]);
+        assert_eq!(column(&own.success().json()["by_attempts"], "/selectors/0/resolved"), [resolved]);
+    }
 }
 
 #[test]
