@@ -17,8 +17,6 @@ use crate::support::{Context, Missing, Report, is_runnable, timed};
 
 const PAGE: &str = include_str!("../../../../docs/experiments.md");
 const HARNESS: &str = include_str!("harness.py");
-/// Stands for the projects' suites, which would take hours.
-const TEST: &str = "git diff --name-only HEAD -- '*.py' | xargs -r python -m py_compile";
 const FIGURES: [(&str, &[&str]); 3] = [
     ("trae/attempts.svg", &["perfect", "random", "vote", "judge", "agents"]),
     ("swe-search/iterations.svg", &["perfect", "value", "debate"]),
@@ -33,6 +31,9 @@ pub struct Options {
     /// The most iterations of tree search
     #[arg(long, default_value_t = 15)]
     iterations: usize,
+    /// Run the projects' tests on each patch too, which takes minutes a task
+    #[arg(long)]
+    tests: bool,
     /// Copy the plots to this directory
     #[arg(long)]
     plots: Option<PathBuf>,
@@ -64,7 +65,7 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
             .current_dir(directory);
         bash.env_clear().envs(offshoot.get_envs().filter_map(|(name, value)| Some((name, value?))));
         bash.envs([("TASKS", "tasks.jsonl"), ("OFFSHOOT_MODEL", "chat/scripted"), ("OFFSHOOT_PRICE", "3,15")]);
-        bash.env("OFFSHOOT_BASE_URL", server.base_url()).env("OFFSHOOT_TEST", TEST);
+        bash.env("OFFSHOOT_BASE_URL", server.base_url()).env("OFFSHOOT_NO_TEST", (!options.tests).to_string());
         images::output(bash.env("OFFSHOOT_ITERATIONS", options.iterations.to_string()))
     };
 
