@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Claude Code, Codex, mini-swe-agent and Aider, from their makers' packages, work against a scripted model. They run
-# only inside sandboxes, with an empty home and made-up keys.
+# only inside sandboxes or a network namespace of their own, with an empty home and made-up keys.
 #
 # Usage: agents.sh [DIRECTORY]    With a directory, they are only installed there, and linked in DIRECTORY/bin.
 set -euo pipefail

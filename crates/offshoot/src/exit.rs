@@ -30,16 +30,20 @@ pub fn report(error: &anyhow::Error) -> Status {
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         return refuse_arguments(usage);
     }
-    // Our errors state their cause themselves, so one that is already in the message is not repeated.
-    let join =
-        |message: String, cause: String| if message.contains(&cause) { message } else { message + ": " + &cause };
-    let message = error.chain().map(ToString::to_string).reduce(join).unwrap_or_default();
+    let message = message(error);
     let status = if is_usage(error) { Status::Usage } else { Status::Failure };
     terminal::clear_live();
     terminal::error(&message);
     print_resume_hint(RESUME_HINT.lock().as_deref());
     events::cut_short(&Update::Failed { status: status as u8, message: &message });
     status
+}
+
+/// The error with its causes. Ours state their cause themselves, so one that is already there is not repeated.
+pub fn message(error: &anyhow::Error) -> String {
+    let join =
+        |message: String, cause: String| if message.contains(&cause) { message } else { message + ": " + &cause };
+    error.chain().map(ToString::to_string).reduce(join).unwrap_or_default()
 }
 
 /// Prints help, or what is wrong with the arguments. Clap quotes them as they are, and one may be an issue's text.

@@ -4,9 +4,9 @@ mod args;
 mod commands;
 mod config;
 mod exit;
+mod forge;
 mod home;
 mod input;
-mod issue_source;
 #[cfg(feature = "local")]
 mod local_model;
 mod patch_source;

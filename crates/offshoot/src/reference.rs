@@ -142,7 +142,7 @@ fn every_command_has_examples_that_parse_and_every_flag_has_help() {
 
 #[test]
 fn the_commands_in_the_guide_parse() {
-    for page in ["guide.md", "configuration.md"] {
+    for page in ["guide.md", "configuration.md", "integrations.md"] {
         assert!(parse_examples(&fs::read_to_string(docs().join(page)).unwrap()) > 0, "{page}");
     }
 }

@@ -48,7 +48,7 @@ mod task_checkout;
 mod workspace;
 
 pub use backend::UNSAVED_DIRECTORY;
-pub use base::repository_root;
+pub use base::{is_worktree_of, repository_root};
 pub use changes::Changes;
 pub use cleanup::{Ledger, holds_files, release_run, remove_unused, renew_run};
 pub use command_server::{Activity, Interrupter};

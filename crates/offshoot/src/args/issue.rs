@@ -11,7 +11,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use offshoot_batch::input::{self, SAVE_AS_TEXT};
 use offshoot_history::MAX_ISSUE_BYTES;
 
-use crate::issue_source;
+use crate::forge;
 use crate::ui::terminal;
 
 const TOO_LONG: &str = "the issue is longer than the limit of 1 MiB. Cut it down to what matters";
@@ -30,7 +30,7 @@ impl IssueArgs {
     pub fn read(&self) -> Result<String> {
         match (self.issue.as_deref().map(str::trim), &self.file) {
             (_, Some(file)) => IssueArgs::read_file(file),
-            (Some(issue), _) if issue == "-" || issue_source::is_address(issue) => IssueArgs::read_file(issue.as_ref()),
+            (Some(issue), _) if issue == "-" || forge::is_address(issue) => IssueArgs::read_file(issue.as_ref()),
             (Some(issue), _) => {
                 refuse_a_mere_name(issue)?;
                 tidy(issue)
@@ -43,8 +43,8 @@ impl IssueArgs {
 
     /// Reads a file, standard input for `-`, or the issue at an address.
     pub fn read_file(path: &Path) -> Result<String> {
-        if let Some(address) = path.to_str().filter(|text| issue_source::is_address(text) && !path.exists()) {
-            return tidy(&issue_source::fetch(address, terminal::say, terminal::warn)?);
+        if let Some(address) = path.to_str().filter(|text| forge::is_address(text) && !path.exists()) {
+            return tidy(&forge::fetch_issue(address, terminal::say, terminal::warn)?);
         }
         let cannot_read = || format!("cannot read the issue from {}", path.display());
         let source: Box<dyn Read> = if path == Path::new("-") {
@@ -99,7 +99,7 @@ fn unmarked_encoding(bytes: &[u8]) -> &'static Encoding {
     guesses.into_iter().find(|(fits, _)| *fits).map_or(UTF_8, |(_, encoding)| encoding)
 }
 
-fn tidy(issue: &str) -> Result<String> {
+pub fn tidy(issue: &str) -> Result<String> {
     let issue = issue.replace("\r\n", "\n").replace('\r', "\n").trim_start_matches('\u{feff}').trim().to_owned();
     ensure!(!issue.is_empty(), "the issue is empty. Say what is wrong and what should happen instead");
     ensure!(issue.len() <= MAX_ISSUE_BYTES, TOO_LONG);

@@ -17,7 +17,7 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub use extensions::{McpArgs, PromptArgs, prompt_name};
-pub use issue::IssueArgs;
+pub use issue::{IssueArgs, tidy as tidy_issue};
 use mcts::MctsArgs;
 use methods::{AblationArgs, SelectorArgs};
 pub use model::{ModelArgs, dollars, provider_of};
@@ -71,7 +71,7 @@ impl RunArgs {
         settings.validate().map_err(anyhow::Error::msg)
     }
 
-    fn apply_but_for_models(&self, settings: &mut Settings) -> Result<()> {
+    pub fn apply_but_for_models(&self, settings: &mut Settings) -> Result<()> {
         if self.checks.method.paper {
             let strategy = self.search.strategy.unwrap_or(&settings.strategy);
             offshoot_engine::strategy::named(strategy)?.set_paper_values(settings);

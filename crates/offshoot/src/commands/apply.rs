@@ -8,13 +8,14 @@ use clap::Args;
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
 use offshoot_history::store::StoredRun;
 use offshoot_history::{Tree, text};
-use offshoot_sandbox::checkout::{self, Applied, ApplyError, Patches};
+use offshoot_sandbox::checkout::{self, Applied, ApplyError, Commit, LeakGuard, Patches};
 
 use super::candidate::{chosen, patches};
+use super::push::{Proposal, PushArgs};
 use crate::args::{self, WhichRun};
 use crate::exit::{self, Status};
 use crate::home;
-use crate::ui::{commit_message, terminal, words};
+use crate::ui::{commit_message, pull_request, terminal, words};
 
 /// In a run's directory, this says that a later `solve` or `select` in its repository made no run.
 const SUPERSEDED: &str = "superseded";
@@ -25,7 +26,8 @@ const SUPERSEDED: &str = "superseded";
 Examples:
   offshoot apply
   offshoot apply --attempt 3
-  offshoot apply --branch fix-mean")]
+  offshoot apply --branch fix-mean
+  offshoot apply --branch fix-mean --push")]
 pub struct Apply {
     #[command(flatten)]
     which: WhichRun,
@@ -35,6 +37,8 @@ pub struct Apply {
     /// Commit it on a new branch from HEAD, and leave the working tree and the index alone
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
+    #[command(flatten)]
+    push: PushArgs,
 }
 
 impl Apply {
@@ -59,18 +63,26 @@ impl Apply {
         if let Some(fault) = &fault {
             terminal::warn(&format!("{}: {fault}", candidate.label));
         }
-        let done = patches(&stored, &tree, &outcome, candidate).and_then(|patches| match &self.branch {
-            None => to_checkout(&repository, &stored, patches),
-            Some(name) => {
-                let message =
-                    |is_as_checked| commit_message::of(&outcome, &tree, candidate, is_winner, fault, is_as_checked);
-                to_branch(&stored, &repository, &patches, name, message)
-            }
-        });
-        match done {
-            Err(error) if matches!(error.downcast_ref(), Some(ApplyError::NoBranch(_))) => Err(error),
-            done => Ok(report(&stored, done)),
-        }
+        let patches = patches(&stored, &tree, &outcome, candidate);
+        let Some(branch) = &self.branch else {
+            return Ok(report(&stored, patches.and_then(|patches| to_checkout(&repository, &stored, patches))));
+        };
+        let (remote, guard) = (self.push.remote(&repository)?, LeakGuard::new(&repository)?);
+        let message = |is_as_checked| {
+            let hide = |text: &str| guard.hide(text);
+            commit_message::of(&outcome, &tree, candidate, is_winner, fault.clone(), is_as_checked, hide)
+        };
+        let commit = |patches| to_branch(&stored, &repository, &patches, branch, remote.is_some(), message);
+        let commit = match patches.and_then(commit) {
+            Ok(commit) => commit,
+            Err(error) if matches!(error.downcast_ref(), Some(ApplyError::NoBranch(_))) => return Err(error),
+            Err(error) => return Ok(report(&stored, Err(error))),
+        };
+        let Some(remote) = remote else { return Ok(Status::Success) };
+        let title = text::headline(&message(commit.is_as_checked), usize::MAX);
+        let outcome = if is_winner { outcome } else { pull_request::with_winner(&outcome, candidate, fault) };
+        Ok(Proposal { commit: &commit, branch, title: &title, outcome: &outcome, tree: &tree, guard: &guard }
+            .publish(&remote))
     }
 }
 
@@ -145,9 +157,14 @@ fn to_branch(
     repository: &Path,
     patches: &Patches,
     name: &str,
+    may_exist: bool,
     message: impl FnOnce(bool) -> String,
-) -> Result<String> {
-    let commit = exit::uninterrupted(|| checkout::commit_to_branch(repository, patches, name, &stored.dir, message))?;
+) -> Result<Commit> {
+    let commit =
+        exit::uninterrupted(|| checkout::commit_to_branch(repository, patches, name, may_exist, &stored.dir, message))?;
+    if commit.is_earlier {
+        return Ok(commit);
+    }
     if commit.leaves_out_work {
         terminal::note("the branch has the patch alone. Your uncommitted work is not on it.");
     }
@@ -159,7 +176,8 @@ fn to_branch(
         terminal::note(&format!("no hook was run ({hooks}). `git commit --amend` on the branch runs them."));
     }
     let switch = shlex::try_join(["git", "switch", name])?;
-    Ok(format!("Committed {} on the new branch {name}. To go there: {switch}", commit.short_id))
+    terminal::say(&format!("Committed {} on the new branch {name}. To go there: {switch}", commit.short_id));
+    Ok(commit)
 }
 
 /// Says how applying went.

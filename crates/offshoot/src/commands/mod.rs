@@ -12,7 +12,9 @@ mod eval;
 mod export;
 mod gc;
 mod lifecycle;
+mod mcp;
 mod models;
+mod push;
 mod refine;
 mod report;
 mod resume;
@@ -72,6 +74,7 @@ enum Command {
     Models(models::Models),
     Demo(demo::Demo),
     Code(code::Code),
+    Mcp(mcp::Mcp),
     Batch(batch::Batch),
     Export(export::Export),
     Eval(eval::Eval),
@@ -103,6 +106,7 @@ impl Cli {
             Command::Models(command) => command.run(),
             Command::Demo(command) => command.run(),
             Command::Code(command) => command.run(directory),
+            Command::Mcp(command) => command.run(directory),
             Command::Config(command) => command.run(configuration),
             Command::Completions(command) => command.run(),
         }

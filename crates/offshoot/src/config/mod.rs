@@ -120,7 +120,7 @@ enum Scope {
 impl Scope {
     fn of(command: &str) -> Option<Scope> {
         match command {
-            "solve" | "config" | "doctor" => Some(Scope::Repository),
+            "solve" | "config" | "doctor" | "mcp" => Some(Scope::Repository),
             "select" => Some(Scope::Choosing),
             "retry" | "resume" | "refine" => Some(Scope::Connections),
             "demo" | "batch" => Some(Scope::OtherProjects),

@@ -3,15 +3,16 @@
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
 use offshoot_history::{Tree, text};
 
+use super::pull_request::without_commands;
 use super::{summary, terminal, words};
-use crate::issue_source;
+use crate::forge;
 
 /// The width that git's tools expect of a message.
 const MESSAGE_WIDTH: usize = 72;
 
 /// The issue, what the patch's author said of it, and how far it was checked.
 ///
-/// Unless the commit `is_as_checked`, the run's checks say nothing of it.
+/// Unless the commit `is_as_checked`, the run's checks say nothing of it. `hide` takes secrets out of a text.
 pub fn of(
     outcome: &Outcome,
     tree: &Tree,
@@ -19,7 +20,9 @@ pub fn of(
     is_winner: bool,
     fault: Option<String>,
     is_as_checked: bool,
+    hide: impl Fn(&str) -> String,
 ) -> String {
+    let as_text = |text: &str| without_commands(&hide(text));
     let subject = match words::title(&tree.settings.issue) {
         title if title.is_empty() => format!("Apply {}", candidate.label),
         title if title.to_lowercase().starts_with("fix") => title,
@@ -37,14 +40,14 @@ pub fn of(
     let disputed = [&candidate.contested[..], &candidate.waived[..]].concat();
     let disputed =
         (!disputed.is_empty()).then(|| format!("It changes what these tests expected: {}.", disputed.join(", ")));
-    let short_subject = text::headline(&subject, MESSAGE_WIDTH - 1);
-    let whole_subject = (short_subject != subject).then_some(subject);
+    let short_subject = text::headline(&as_text(&subject), MESSAGE_WIDTH - 1);
+    let whole_subject = (short_subject != as_text(&subject)).then_some(subject);
     let said = candidate.summary.as_deref().map(|said| text::clip(said.trim(), 4000).into_owned());
     let options =
         textwrap::Options::new(MESSAGE_WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     let body = [whole_subject, said, Some(checked), disputed].into_iter().flatten().filter(|part| !part.is_empty());
-    let body: String = body.map(|part| textwrap::fill(&part, &options) + "\n\n").collect();
-    let source = issue_source::source_of(&tree.settings.issue).map(|address| format!("Issue: {address}\n"));
+    let body: String = body.map(|part| textwrap::fill(&as_text(&part), &options) + "\n\n").collect();
+    let source = forge::source_of(&tree.settings.issue).map(|address| format!("Issue: {}\n", as_text(address)));
     let message = format!("{short_subject}\n\n{body}{}Offshoot-Run: {}\n", source.unwrap_or_default(), outcome.run);
     // `git log` sends a message to the terminal as it is.
     terminal::defuse(&message).into_owned()

@@ -11,6 +11,7 @@ pub mod experiment;
 mod fields;
 pub mod line;
 pub mod progress;
+pub mod pull_request;
 mod review;
 pub mod scores;
 pub mod summary;

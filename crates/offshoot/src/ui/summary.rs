@@ -38,6 +38,8 @@ pub enum Occasion {
     Shown {
         is_running: bool,
     },
+    /// Others will read it, so it is whole and has no commands to type or notes on this machine.
+    Quoted,
 }
 
 impl Summary<'_> {
@@ -64,6 +66,11 @@ impl Summary<'_> {
         }
         fields.next(&self.next_commands());
         fields.lines
+    }
+
+    /// With no colours, and no line wrapped.
+    pub fn text(&self) -> String {
+        self.lines(None).iter().map(|line| line.render(false).into_owned() + "\n").collect()
     }
 
     fn winner(&self) -> Option<&CandidateOutcome> {
@@ -264,6 +271,7 @@ impl Summary<'_> {
         };
         let refine = (format!("offshoot refine TEXT {}", self.outcome.run), "ask for more");
         match self.occasion {
+            Occasion::Quoted => Vec::new(),
             Occasion::Shown { is_running: true } if self.tree.verdict.is_none() => vec![report],
             // Only its batch can take a task further, and it has no checkout to apply a patch to.
             _ if self.tree.settings.is_task() => vec![report],

@@ -107,6 +107,40 @@ fn a_gitlab_issue_comes_with_its_public_notes_from_its_own_server_alone() {
 }
 
 #[test]
+fn a_pull_request_or_merge_request_comes_with_its_reviews() {
+    let server = Server::start(|request| {
+        let user = json!({"login": "reader"});
+        let reply = match request.path.split('?').next().unwrap().splitn(4, '/').last().unwrap() {
+            "repos/o/r/issues/7" => json!({"title": "Mean", "body": null, "pull_request": {"url": "..."}}),
+            "repos/o/r/issues/7/comments" => json!([]),
+            "repos/o/r/pulls/7/reviews" => json!([
+                {"user": user, "state": "CHANGES_REQUESTED", "body": "Not yet."},
+                {"user": user, "state": "PENDING", "body": "Unsent."},
+            ]),
+            "repos/o/r/pulls/7/comments" => json!([
+                {"user": user, "body": "It floors.", "path": "stats.py", "line": 2, "position": 3, "diff_hunk": "@@ -1 +1 @@\n+a // b"},
+                {"user": user, "body": "Outdated.", "path": "old.py", "line": null, "position": null},
+            ]),
+            "projects/g%2Fp/merge_requests/7" => json!({"title": "Mean", "description": "", "state": "opened"}),
+            "projects/g%2Fp/merge_requests/7/notes" => json!([{
+                "author": {"username": "reader"}, "body": "It floors.", "system": false, "resolved": true,
+                "position": {"old_path": "stats.py", "new_path": "stats.py", "old_line": null, "new_line": 2},
+            }]),
+            _ => return HttpReply::new(404),
+        };
+        HttpReply::json(200, &reply)
+    });
+    let repo = Repo::buggy();
+    let told = |page: &str| solve(&offshoot(&repo), &[&format!("{}/{page}", server.url())]).1;
+    let (github, gitlab) = (told("o/r/pull/7/files"), told("g/p/-/merge_requests/7/diffs"));
+    for text in ["reader (changes requested)\n\nNot yet.", "on stats.py:2", "    +a // b\n\nIt floors.", "on old.py\n"]
+    {
+        assert!(github.contains(text) && !github.contains("Unsent."), "{text}: {github}");
+    }
+    assert!(gitlab.contains("Review comment by reader on stats.py:2 (resolved)\n\nIt floors."), "{gitlab}");
+}
+
+#[test]
 fn an_issue_that_cannot_be_fetched_is_refused_with_the_remedy() {
     let (repo, elsewhere) = (Repo::buggy(), github(0));
     let cases = [

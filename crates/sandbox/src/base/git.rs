@@ -48,6 +48,15 @@ pub fn repository_root(directory: &Path) -> Result<PathBuf> {
     Ok(root.to_owned())
 }
 
+/// Whether git, run in `directory`, would take all its settings from `repository`.
+pub fn is_worktree_of(repository: &Path, directory: &Path) -> bool {
+    let real = |path: &Path| path.canonicalize().ok();
+    GitDirectory::of(repository).zip(GitDirectory::of(directory)).is_some_and(|(ours, theirs)| {
+        let is_inside = |shared: PathBuf| real(&theirs.own).is_some_and(|own| own.starts_with(shared));
+        real(&theirs.shared) == real(&ours.shared) && real(&ours.shared).is_some_and(is_inside)
+    })
+}
+
 /// Where a sandbox shows the object directory with this number.
 pub(super) fn borrowed_store(number: usize) -> PathBuf {
     format!("/.offshoot/objects/{number}").into()

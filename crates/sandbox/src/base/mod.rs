@@ -15,8 +15,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-pub use git::repository_root;
 pub(crate) use git::{Committed, LIST_HEAD, parse_listing};
+pub use git::{is_worktree_of, repository_root};
 pub(crate) use ignores::{IGNORE_FILE, Ignores, rules_in};
 use manifest::{Kind, Manifest};
 use private_head::Uncommitted;

@@ -3,14 +3,13 @@
 //! Only objects and one new ref are written, the ref last, so being killed at any moment leaves no half-made branch.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::io::{Seek, Write};
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
 use bstr::ByteSlice;
-use tempfile::TempDir;
 
+use super::git::Git;
 use super::{ApplyError, Patches, Record, unmask};
 use crate::base::{self, Committed};
 use crate::error::Context;
@@ -21,6 +20,10 @@ const COMMIT_HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg
 
 /// A commit that was made on a new branch.
 pub struct Commit {
+    /// In full.
+    pub id: String,
+    /// The branch had it already.
+    pub is_earlier: bool,
     /// As git abbreviates it.
     pub short_id: String,
     /// Whether it is the very tree that the run checked: the run began on this `HEAD`, with nothing uncommitted.
@@ -39,50 +42,60 @@ pub(crate) fn note_base(run_dir: &Path, committed_as: Option<&str>) -> Result<()
 /// Merges each change three ways with `HEAD`, so that work which was uncommitted in the base stays out of the commit.
 ///
 /// If `HEAD` has one of the patches that this one refines, the commit adds the rest.
-/// `message` is told whether the commit is the tree that the run in `run_dir` checked.
+/// `message` is told whether the commit is the tree that the run in `run_dir` checked. If the branch `may_exist`, it is
+/// taken as it is, provided that its last commit makes these changes and no others.
 pub fn commit_to_branch(
     repository: &Path,
     patches: &Patches,
     name: &str,
+    may_exist: bool,
     run_dir: &Path,
     message: impl FnOnce(bool) -> String,
 ) -> Result<Commit, ApplyError> {
     let changes = &patches.chosen.changes;
-    let git = Git { repository, scratch: TempDir::new().doing("make a temporary directory")? };
-    let head = git.text(["rev-parse", "--verify", "HEAD^{commit}"], b"");
-    let head = head.map_err(|_| ApplyError::NoBranch("the repository has no commit to start from; make one".into()))?;
-    git.check_new_branch(name)?;
+    let git = Git::new(repository)?;
+    let refuse = |fault: &str| ApplyError::NoBranch(format!("`{name}` {fault}; choose another name"));
+    let taken = || refuse("already exists");
+    if !git.text(["check-ref-format", "--branch", name], b"").is_ok_and(|checked| checked == name) {
+        return Err(refuse("is not a name that git allows"));
+    }
+    let earlier = git.text(["show-ref", "--verify", "--hash", &format!("refs/heads/{name}")], b"").ok();
+    let parent = match &earlier {
+        Some(tip) => git.resolve(&format!("{tip}^")).filter(|_| may_exist).ok_or_else(taken)?,
+        None => git
+            .resolve("HEAD^{commit}")
+            .ok_or_else(|| ApplyError::NoBranch("the repository has no commit to start from; make one".into()))?,
+    };
     // A mask would break the code, and the value does not belong in a commit.
     if let Some(path) = unmask::gaining_masks(changes, &unmask::masked_files(run_dir)).first() {
         let cause = format!("the patch puts one of your secret values in {path}; apply it without --branch");
         return Err(ApplyError::NoBranch(cause));
     }
-    let listing = git.run(base::LIST_HEAD, b"")?;
+    let listing = git.run(base::LIST_HEAD.iter().map(|word| word.replace("HEAD", &parent)), b"")?;
     let is_as_checked =
         std::fs::read_to_string(run_dir.join(BASE_RECORD)).is_ok_and(|it| it == files::short_hash(&listing));
-    let files = base::parse_listing(&listing);
-    let is_committed = |it: &&Record| git.merge_with(&files, &it.changes).is_ok_and(|updates| updates.is_empty());
-    let committed = patches.refined.iter().find(is_committed).map_or(&[][..], |it| &it.changes);
-    let updates = git.merge_with(&files, &Change::between(committed, changes))?;
-    if updates.is_empty() {
-        return Err(ApplyError::AlreadyCommitted);
+    let tree = git.tree_with(&parent, &listing, patches);
+    let id = match &earlier {
+        Some(tip) if tree.as_ref().ok() == git.resolve(&format!("{tip}^{{tree}}")).as_ref() => tip.clone(),
+        Some(_) => return Err(taken()),
+        None => git.commit(&tree?, &parent, &message(is_as_checked))?,
+    };
+    let short_id = git.text(["rev-parse", "--short", &id], b"")?;
+    let status = git
+        .command()
+        .env_remove("GIT_INDEX_FILE")
+        .args(["status", "--porcelain", "--ignore-submodules=dirty"])
+        .output();
+    if earlier.is_none() {
+        git.run(["branch", "--no-track", "--", name, &id], b"")
+            .map_err(|error| ApplyError::NoBranch(error.to_string()))?;
     }
-    git.run(["read-tree", &head], b"")?;
-    git.run(["update-index", "-z", "--index-info"], &updates)?;
-    let tree = git.text(["write-tree"], b"")?;
-    let has_identity = ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"].iter().all(|it| git.run(["var", it], b"").is_ok());
-    let identity =
-        if has_identity { &[][..] } else { &["-c", "user.name=Offshoot", "-c", "user.email=offshoot@localhost"] };
-    let commit =
-        git.text([identity, &["commit-tree", &tree, "-p", &head]].concat(), message(is_as_checked).as_bytes())?;
-    let short_id = git.text(["rev-parse", "--short", &commit], b"")?;
-    let status = git.command().env_remove("GIT_INDEX_FILE").args(["status", "--porcelain"]).output();
-    git.run(["branch", "--no-track", "--", name, &commit], b"")
-        .map_err(|error| ApplyError::NoBranch(error.to_string()))?;
     let hooks = program::text(Command::new("git").args(["rev-parse", "--git-path", "hooks"]).current_dir(repository));
     let is_there = |hook: &&str| hooks.as_ref().is_ok_and(|hooks| repository.join(hooks).join(hook).is_file());
     let skipped_hooks = COMMIT_HOOKS.into_iter().filter(is_there).collect();
     Ok(Commit {
+        id,
+        is_earlier: earlier.is_some(),
         short_id,
         is_as_checked,
         skipped_hooks,
@@ -90,21 +103,28 @@ pub fn commit_to_branch(
     })
 }
 
-struct Git<'a> {
-    repository: &'a Path,
-    scratch: TempDir,
-}
-
 impl Git<'_> {
-    fn check_new_branch(&self, name: &str) -> Result<(), ApplyError> {
-        let refuse = |fault: &str| Err(ApplyError::NoBranch(format!("`{name}` {fault}; choose another name")));
-        if !self.text(["check-ref-format", "--branch", name], b"").is_ok_and(|checked| checked == name) {
-            return refuse("is not a name that git allows");
+    /// The id of the tree that the chosen patch makes of the commit `parent`, whose files are in `listing`.
+    fn tree_with(&self, parent: &str, listing: &[u8], patches: &Patches) -> Result<String, ApplyError> {
+        let files = base::parse_listing(listing);
+        let is_committed = |it: &&Record| self.merge_with(&files, &it.changes).is_ok_and(|updates| updates.is_empty());
+        let committed = patches.refined.iter().find(is_committed).map_or(&[][..], |it| &it.changes);
+        let updates = self.merge_with(&files, &Change::between(committed, &patches.chosen.changes))?;
+        if updates.is_empty() {
+            return Err(ApplyError::AlreadyCommitted);
         }
-        match self.run(["show-ref", "--verify", &format!("refs/heads/{name}")], b"") {
-            Ok(_) => refuse("already exists"),
-            Err(_) => Ok(()),
-        }
+        self.run(["read-tree", parent], b"")?;
+        self.run(["update-index", "-z", "--index-info"], &updates)?;
+        Ok(self.text(["write-tree"], b"")?)
+    }
+
+    fn commit(&self, tree: &str, parent: &str, message: &str) -> Result<String, SandboxError> {
+        let is_set = |name: &&str| self.run(["var", name], b"").is_ok();
+        let identity = match ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"].iter().all(is_set) {
+            true => &[][..],
+            false => &["-c", "user.name=Offshoot", "-c", "user.email=offshoot@localhost"],
+        };
+        self.text([identity, &["commit-tree", tree, "-p", parent]].concat(), message.as_bytes())
     }
 
     /// The input of `update-index` that turns `head` into the merged tree.
@@ -152,26 +172,5 @@ impl Git<'_> {
             other => Ok(other.clone()),
         };
         Ok(Change { path: change.path.clone(), before: convert(&change.before)?, after: convert(&change.after)? })
-    }
-
-    fn blob(&self, id: &str) -> Result<Vec<u8>, SandboxError> {
-        self.run(["cat-file", "blob", id], b"")
-    }
-
-    fn text(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<String, SandboxError> {
-        Ok(program::trimmed(&self.run(arguments, input)?))
-    }
-
-    fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<Vec<u8>, SandboxError> {
-        let mut file = tempfile::tempfile_in(&self.scratch).doing("make a temporary file")?;
-        file.write_all(input).and_then(|()| file.rewind()).doing("write a temporary file")?;
-        let output = program::output(self.command().args(arguments).stdin(file));
-        output.map_err(|complaint| SandboxError::config(format!("git failed: {complaint}")))
-    }
-
-    fn command(&self) -> Command {
-        let mut command = program::quiet_git(self.repository);
-        command.env("GIT_INDEX_FILE", self.scratch.path().join("index"));
-        command
     }
 }

@@ -50,7 +50,8 @@ pub fn work_in(repository: &Path, name: &Path) -> Result<Option<Work>> {
         ))
     })?;
     let before = listing(repository, &fork)?;
-    let compare = ["diff", "--name-only", "-z", "--no-renames", "--no-relative", &fork];
+    // To look inside a submodule, git would run with that one's settings, which may name programs.
+    let compare = ["diff", "--name-only", "-z", "--no-renames", "--no-relative", "--ignore-submodules=dirty", &fork];
     let mut changed = paths(theirs().args(compare).args(tree.is_none().then_some(&tip)).arg("--"))?;
     let mut left_out = Vec::new();
     if let Some(tree) = tree {

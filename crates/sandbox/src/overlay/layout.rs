@@ -74,7 +74,8 @@ impl Layout {
         // Root's `tar` would try to restore owners, which no command here may do.
         environment.insert("TAR_OPTIONS".into(), "--no-same-owner".into());
 
-        let mut builder = Builder { mounts: Vec::new(), finder: Finder::new(base.repository(), &user_home) };
+        let finder = Finder::new(base.repository(), &user_home, options.distrusts_checkout);
+        let mut builder = Builder { mounts: Vec::new(), finder };
         builder.add_repository(base);
         builder.add_system(options);
         let exposed = builder.add_exposed(base, options)?;
@@ -162,6 +163,10 @@ impl Builder {
                 ))
             })?;
             if !real.starts_with(base.repository()) {
+                if self.finder.is_distrusted(path) {
+                    let cause = "a link in the checkout leads out of it; name the real path";
+                    return Err(SandboxError::config(format!("cannot expose {}: {cause}", path.display())));
+                }
                 self.show(&real);
                 exposed.push(real);
             }

@@ -32,6 +32,7 @@ const MAX_LINKS: usize = 40;
 pub(super) struct Finder {
     repository: PathBuf,
     home: PathBuf,
+    distrusts_checkout: bool,
     found: BTreeSet<PathBuf>,
     /// The links that lead to what was found. They must exist in the sandbox too.
     links: BTreeMap<PathBuf, PathBuf>,
@@ -41,10 +42,10 @@ pub(super) struct Finder {
 }
 
 impl Finder {
-    pub fn new(repository: &Path, home: &Path) -> Self {
+    pub fn new(repository: &Path, home: &Path, distrusts_checkout: bool) -> Self {
         let (found, links, visited, plain) = Default::default();
-        let mut finder =
-            Self { repository: repository.to_owned(), home: home.to_owned(), found, links, visited, plain };
+        let repository = repository.to_owned();
+        let mut finder = Self { repository, home: home.to_owned(), distrusts_checkout, found, links, visited, plain };
         finder.home = finder.resolve(home).unwrap_or_else(|| home.to_owned());
         finder
     }
@@ -114,11 +115,22 @@ impl Finder {
     }
 
     fn add(&mut self, path: &Path) -> Option<PathBuf> {
+        if self.is_distrusted(path) {
+            return None;
+        }
         let real = self.resolve(path)?;
         if !real.starts_with(&self.repository) && !self.is_too_broad(&real) && (real.is_dir() || real.is_file()) {
             self.found.insert(real.clone());
         }
         Some(real)
+    }
+
+    /// Whether the way to `path` leads through a checkout whose files may not say what is shown.
+    pub fn is_distrusted(&self, path: &Path) -> bool {
+        let is_in_checkout = |part: &Path| part.canonicalize().is_ok_and(|real| real.starts_with(&self.repository));
+        // A path such as `CHECKOUT/../data` asks nothing of the checkout.
+        let looks_inside = |part: &Path| part.file_name().is_some() && part.parent().is_some_and(is_in_checkout);
+        self.distrusts_checkout && path.ancestors().any(looks_inside)
     }
 
     fn is_too_broad(&self, path: &Path) -> bool {
@@ -191,6 +203,9 @@ impl Finder {
             self.add(&self.repository.join(name));
         }
         for owner in [self.repository.clone(), self.home.clone()] {
+            if self.is_distrusted(&owner.join(".cargo")) {
+                continue;
+            }
             for name in ["target-dir", "build-dir"] {
                 setting(&owner.join(".cargo/config.toml"), name).and_then(|path| self.add(&owner.join(path)));
             }

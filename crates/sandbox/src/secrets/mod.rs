@@ -122,6 +122,13 @@ pub(crate) fn distinctive_values(path: &str, text: &[u8]) -> Vec<String> {
     values.map(|value| String::from_utf8_lossy(value).into_owned()).collect()
 }
 
+/// Keys and tokens that show what they are. Shorter values are left out, since tests are full of made-up passwords.
+pub(crate) fn evident_values(path: &str, text: &[u8]) -> Vec<String> {
+    let syntax = Syntax { quotes_strings: FileKind::of(path) == FileKind::Code, is_private: false, is_short: false };
+    let values = content::find(text, syntax).into_iter().filter(|range| range.len() >= 20);
+    values.map(|range| String::from_utf8_lossy(&text[range]).into_owned()).collect()
+}
+
 /// Whether the file's name is one that tools keep a login or a key under.
 pub fn is_credential_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

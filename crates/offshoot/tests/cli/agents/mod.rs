@@ -1,6 +1,7 @@
 //! Other people's agents: a small script as the agent, and in `real` the makers' own programs.
 
 mod branches;
+mod callers;
 mod gateway;
 mod real;
 mod set_up;

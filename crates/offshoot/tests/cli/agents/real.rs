@@ -12,7 +12,7 @@ const CLAUDE: &str = "anthropic/claude-sonnet-5-6";
 const GPT: &str = "openai/gpt-6.2-sol";
 const NOBODY: u32 = 65534;
 
-fn programs() -> PathBuf {
+pub(super) fn programs() -> PathBuf {
     std::env::var_os("OFFSHOOT_TEST_AGENTS").expect("OFFSHOOT_TEST_AGENTS names the programs' directory").into()
 }
 

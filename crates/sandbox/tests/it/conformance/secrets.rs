@@ -168,7 +168,7 @@ pub fn a_value_comes_back_wherever_its_mask_lands(fixture: Fixture) {
     });
     assert!(!offshoot_sandbox::patch::render(&moved.changes).contains(CANARY));
     let on_branch =
-        checkout::commit_to_branch(repo.path(), &copied.clone().into(), "b", &repo.beside("state/run"), |_| {
+        checkout::commit_to_branch(repo.path(), &copied.clone().into(), "b", false, &repo.beside("state/run"), |_| {
             "fix".into()
         });
     assert!(matches!(on_branch, Err(ApplyError::NoBranch(cause)) if cause.contains("secret")));
