@@ -25,6 +25,7 @@ mod scope;
 mod setup;
 mod split;
 mod subset;
+mod suggestions;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -40,6 +41,7 @@ use offshoot_testrun::{Report, Status};
 use parking_lot::Mutex;
 use scope::Depth;
 use setup::Setup;
+pub use suggestions::Suggestions;
 
 use crate::candidate::Candidate;
 use crate::error::Result;
@@ -133,6 +135,11 @@ impl Checker {
             let cut_short = base.exit.is_none().then(|| format!("it was stopped after {:.0} s", base.seconds));
             Ok(SuiteCounts { not_run_because: cannot_run.or(cut_short), ..regressions::counts(suite, &base) })
         })
+    }
+
+    /// The settings that the base's tests seem to lack.
+    pub(crate) fn suggest_settings(&self) -> Result<Suggestions> {
+        suggestions::all(self.executor())
     }
 
     /// The command that builds the project and runs its tests, given or detected.

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 /// How long Python's tests may go on once the first has started. A small suite ends in this time, and is not run again.
 const TRIAL: Duration = Duration::from_secs(2);
 
-static NO_SERVER: LazyLock<Regex> = LazyLock::new(|| {
+pub static NO_SERVER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)connection ?refused|ECONNREFUSED|could not connect|can't connect|ConnectionError|failed to connect")
 });
 
@@ -133,10 +133,10 @@ fn shows_little(suite: &Suite, base: &Report) -> Option<String> {
         false if skipped > passed.max(2) => {
             "skips most of its tests. If they need a server, start one with --service".into()
         }
-        false if passed == 0 => "has no passing test, so it can show a fix but no regression".into(),
         false if NO_SERVER.is_match(&base.explain("")) => {
             "has tests that cannot reach a server. Start one with --service".into()
         }
+        false if passed == 0 => "has no passing test, so it can show a fix but no regression".into(),
         false => return None,
     };
     Some(format!("`{}` {finding}", suite.command))

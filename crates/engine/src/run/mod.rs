@@ -150,6 +150,11 @@ impl Run {
         self.checker.count_base()
     }
 
+    /// The settings that the project seems to lack, judging by how its tests fail in [`Run::try_tests`].
+    pub fn suggest_settings(&self) -> Result<crate::checks::Suggestions> {
+        self.checker.suggest_settings()
+    }
+
     /// The tree so far. The run waits until it is let go.
     pub fn tree(&self) -> MappedMutexGuard<'_, Tree> {
         self.services.journal.tree()

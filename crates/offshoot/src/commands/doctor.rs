@@ -9,6 +9,7 @@ use anyhow::Result;
 use clap::Args;
 use indicatif::HumanBytes;
 use offshoot_engine::Run;
+use offshoot_engine::checks::Suggestions;
 use offshoot_history::store::Store;
 use offshoot_history::{Role, Settings, SuiteCounts, Tests, text};
 use offshoot_model::{ModelSpec, Probe};
@@ -16,8 +17,8 @@ use offshoot_sandbox::{self as sandbox, Options};
 
 use crate::args::{self, CheckArgs, ModelArgs, SandboxArgs};
 use crate::exit::Status;
-use crate::home;
 use crate::ui::{terminal, words};
+use crate::{config, home};
 
 const LITTLE_SPACE: u64 = 2 << 30;
 /// A container engine that has hung never answers.
@@ -90,7 +91,11 @@ impl Doctor {
             Ok(root) => {
                 show("repository", Finding::Fine(root.display().to_string()))?;
                 args::enter_package(&mut settings, directory);
-                tests(&store, settings).into_iter().try_for_each(|finding| show("tests", finding))?;
+                let (findings, suggestions) = tests(&store, settings);
+                findings.into_iter().try_for_each(|finding| show("tests", finding))?;
+                if !suggestions.is_empty() {
+                    show("settings", lines_to_configure(&root, suggestions))?;
+                }
             }
             Err(error) => show("repository", Finding::Note(error.to_string()))?,
         }
@@ -162,11 +167,12 @@ fn call(spec: &ModelSpec) -> Finding {
 }
 
 /// Runs the base's tests as a run would, and leaves no run behind.
-fn tests(store: &Store, settings: Settings) -> Vec<Finding> {
+fn tests(store: &Store, settings: Settings) -> (Vec<Finding>, Suggestions) {
+    let mut suggestions = Suggestions::new();
     let origin = match settings.tests {
         Tests::Command(_) => "configured",
         Tests::Detect => "detected",
-        Tests::Off => return vec![Finding::Note("switched off, so patches will be unverified".into())],
+        Tests::Off => return (vec![Finding::Note("switched off, so patches will be unverified".into())], suggestions),
     };
     let mut settings = Settings { coders: Vec::new(), role_models: Default::default(), only_chooses: true, ..settings };
     let try_tests = || -> Result<_> {
@@ -180,6 +186,8 @@ fn tests(store: &Store, settings: Settings) -> Vec<Finding> {
             Box::new(|_, _, _| {}),
         )?;
         let (stored, suites, notices) = (run.stored.clone(), run.try_tests(), run.tree().notices.clone());
+        // What would fail here has failed in trying the tests, and is reported for those.
+        suggestions = run.suggest_settings().unwrap_or_default();
         drop(run);
         stored.delete()?;
         sandbox::remove_tree(scratch.path())?;
@@ -191,10 +199,27 @@ fn tests(store: &Store, settings: Settings) -> Vec<Finding> {
             let words = format!("{command} ({origin}): {passed} passed and {failed} failed in the sandbox{because}");
             if passed > failed && because.is_empty() { Finding::Fine(words) } else { Finding::Note(words) }
         };
-    match try_tests() {
+    let findings = match try_tests() {
         Ok((suites, notices)) => {
             suites.into_iter().map(describe).chain(notices.into_iter().map(Finding::Note)).collect()
         }
         Err(error) => vec![Finding::Fault(error.to_string())],
-    }
+    };
+    (findings, suggestions)
+}
+
+/// The table is for the user's own file, since a repository's may not set `setup`.
+fn lines_to_configure(repository: &Path, suggestions: Suggestions) -> Finding {
+    let line = |(key, command): (&str, Option<String>)| match command {
+        Some(command) => format!("{key} = {}\n", toml::Value::from(command)),
+        None => format!("# {key} = \"COMMAND\"  # fill this in\n"),
+    };
+    let file = config::user_file().ok().flatten();
+    Finding::Note(format!(
+        "These lines are guesses at what is missing. Check them, put them in {}, and run doctor again.\n\n\
+         [repository.{}]\n{}",
+        file.map_or("your configuration".into(), |file| file.display().to_string()),
+        toml::Value::from(repository.display().to_string()),
+        suggestions.into_iter().map(line).collect::<String>()
+    ))
 }

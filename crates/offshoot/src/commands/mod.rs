@@ -12,6 +12,7 @@ mod eval;
 mod export;
 mod gc;
 mod lifecycle;
+mod man;
 mod mcp;
 mod models;
 mod push;
@@ -80,6 +81,7 @@ enum Command {
     Eval(eval::Eval),
     Config(config::Config),
     Completions(completions::Completions),
+    Man(man::Man),
 }
 
 impl Cli {
@@ -109,6 +111,7 @@ impl Cli {
             Command::Mcp(command) => command.run(directory),
             Command::Config(command) => command.run(configuration),
             Command::Completions(command) => command.run(),
+            Command::Man(command) => command.run(),
         }
     }
 }

@@ -17,6 +17,7 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 pub use keys::{Key, Shape};
+pub use sources::user_file;
 
 use crate::args::{self, provider_of};
 use crate::ui::terminal;

@@ -24,6 +24,7 @@ mod export;
 mod first_request;
 mod in_place;
 mod inputs;
+mod installing;
 mod issues;
 mod mcp;
 mod mcp_server;

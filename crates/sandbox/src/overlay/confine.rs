@@ -25,6 +25,9 @@ const SETUP_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETGID)
     .union(CapabilitySet::KILL);
 
+const APPARMOR_PROFILE: &str = include_str!("usr.bin.offshoot");
+const PACKAGED_BINARY: &str = "/usr/bin/offshoot";
+
 const OTHER_SANDBOXES: &str =
     "Or use `--sandbox docker --image IMAGE`, or `--sandbox none` inside a disposable container.";
 
@@ -32,18 +35,12 @@ const OTHER_SANDBOXES: &str =
 pub(super) fn refused(step: impl Display, cause: impl Into<io::Error>) -> SandboxError {
     let setting = |name: &str| fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default().trim().to_owned();
     let fix = if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" {
-        let binary = std::env::current_exe().unwrap_or_else(|_| "/path/to/offshoot".into());
-        format!(
-            "AppArmor restricts user namespaces here. Save this as /etc/apparmor.d/offshoot, then run \
-             `sudo apparmor_parser -r /etc/apparmor.d/offshoot`:\n\n  abi <abi/4.0>,\n  \
-             profile offshoot \"{}\" flags=(unconfined) {{\n    userns,\n  }}\n",
-            binary.display()
-        )
+        apparmor_remedy(&std::env::current_exe().unwrap_or_else(|_| PACKAGED_BINARY.into()).to_string_lossy())
     } else if setting("kernel/unprivileged_userns_clone") == "0" {
         "Allow user namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`.".to_owned()
     } else {
         "It needs Linux 5.12 or later with user namespaces (`sudo sysctl user.max_user_namespaces=15000`), \
-         which containers usually withhold."
+         which containers withhold unless they are started as in docs/install.md."
             .to_owned()
     };
     let cause = match cause.into() {
@@ -54,6 +51,22 @@ pub(super) fn refused(step: impl Display, cause: impl Into<io::Error>) -> Sandbo
         error => error.to_string(),
     };
     SandboxError::config(format!("the overlay sandbox cannot {step}: {cause}.\n{fix}\n{OTHER_SANDBOXES}"))
+}
+
+/// The package's profile, for another path. Each is named after its path, so that several copies can have one.
+fn apparmor_remedy(binary: &str) -> String {
+    let name_of = |path: &str| path.replace(|c: char| !c.is_ascii_alphanumeric(), ".").trim_matches('.').to_owned();
+    let (name, packaged) = (name_of(binary), name_of(PACKAGED_BINARY));
+    let literal = |c: char| r#"\"*?[]{}^@"#.contains(c).then_some('\\').into_iter().chain([c]);
+    let profile = APPARMOR_PROFILE.replace(
+        &format!("{packaged} \"{PACKAGED_BINARY}\""),
+        &format!("{name} \"{}\"", binary.chars().flat_map(literal).collect::<String>()),
+    );
+    format!(
+        "AppArmor restricts user namespaces here. Offshoot's .deb installs the profile {packaged}, which allows them. \
+         For this copy, save these lines as /etc/apparmor.d/{name}, then run \
+         `sudo apparmor_parser -r /etc/apparmor.d/{name}`:\n\n{profile}"
+    )
 }
 
 fn unshare(flags: UnshareFlags, what: &str) -> Result<()> {

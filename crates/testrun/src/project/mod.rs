@@ -1,5 +1,6 @@
 //! The files of a repository, from which its test command is worked out.
 
+mod guesses;
 mod packages;
 mod test_files;
 
