@@ -20,7 +20,12 @@ jobs:
         run: |
           conda create --quiet --yes --override-channels --channel conda-forge --prefix "$RUNNER_TEMP/mamba" micromamba
           sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin/
-      - name: Allow user namespaces, which the sandbox needs
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install the AppArmor profile, which allows the sandbox's user namespaces
+        run: |
+          sudo install -m 644 crates/sandbox/src/overlay/usr.bin.offshoot /etc/apparmor.d/
+          sudo apparmor_parser --replace /etc/apparmor.d/usr.bin.offshoot
+      # The profile attaches only to /usr/bin/offshoot, so the test programs inherit it from aa-exec.
       - name: Run every check
-        run: sudo --preserve-env env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" HOME=/root bash .ci/run
+        run: >-
+          sudo --preserve-env aa-exec --profile usr.bin.offshoot --
+          env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" HOME=/root bash .ci/run

@@ -20,10 +20,13 @@ jobs:
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - name: Bring the catalogue of models up to date
         run: bash .ci/catalog.sh
-      - name: Build the static binary
+      - name: Build the static binary and its packages
         run: |
+          sudo apt-get update -qq
+          sudo apt-get install --yes -qq python3-wheel
           binary=$(bash .ci/build-static.sh)
           install -D "$binary" "dist/offshoot-$(uname -m)-linux"
+          packaging/build.sh dist "$binary"
       - name: Check that it runs with no system around it, and has the tag's version
         run: test "$(sudo chroot dist "/offshoot-$(uname -m)-linux" --version)" = "offshoot ${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
@@ -43,7 +46,7 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - name: Publish the binaries, the Harbor adapter and their checksums
+      - name: Publish the packages, the binaries, the Harbor adapter and their checksums
         working-directory: dist
         env:
           GH_TOKEN: ${{ github.token }}
