@@ -32,7 +32,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use clock::Clock;
-use executor::{OUT_OF_TIME, TestExecutor, if_time};
+use executor::{OUT_OF_TIME, TestExecutor, if_time, last_line};
 use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, TestPlan, Tests, text};
 use offshoot_sandbox::{Change, Workspace};
 use offshoot_syntax::{ChangeKey, bytes_key};
@@ -47,7 +47,7 @@ use crate::candidate::Candidate;
 use crate::error::Result;
 use crate::services::{Journal, Memos, Services, Workers};
 
-const MOST_FAILING: usize = 20;
+const MOST_FAILING: usize = 10;
 const LONGEST_NAME: usize = 200;
 /// Once this share of the time is spent, no further patch is screened or cross-run. The rest is the winner's.
 const COMPARING_SHARE: f64 = 0.5;
@@ -111,7 +111,8 @@ impl Checker {
     }
 
     fn keep_failing(&self, base: &Report) {
-        let names: Vec<_> = base.named(Status::Failed).map(|name| text::headline(name, LONGEST_NAME)).collect();
+        let with_cause = |name| format!("{} ({})", text::headline(name, LONGEST_NAME), last_line(&base.explain(name)));
+        let names: Vec<_> = base.named(Status::Failed).map(with_cause).collect();
         let sentence = match base.exit {
             None => return,
             Some(0) if names.is_empty() => String::new(),

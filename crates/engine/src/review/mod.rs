@@ -6,7 +6,7 @@ mod comparison;
 use std::collections::BTreeMap;
 
 use answer::Answer;
-use offshoot_history::{Actor, Checks, CoderKind, CommandRun, Event, Review, Role, Settings, text};
+use offshoot_history::{Actor, Checks, CoderKind, CommandRun, Event, ReproductionFile, Review, Role, Settings, text};
 use offshoot_model::{Model, ModelSpec};
 use serde_json::{Value, json};
 
@@ -145,7 +145,13 @@ fn test_results(settings: &Settings, checks: &Checks) -> Value {
 
 fn reproduction(candidate: &Candidate, checks: &Checks) -> Option<Value> {
     let declared = candidate.reproduction.as_ref()?;
-    let files: String = declared.files.iter().map(|file| format!("# {}\n{}\n", file.path, file.text)).collect();
+    // In a long file of existing tests, the new one would be cut out.
+    let edit_of = |path: &str| candidate.changes.iter().find(|change| change.path == path && change.before.is_some());
+    let shown = |file: &ReproductionFile| match edit_of(&file.path) {
+        Some(change) => offshoot_sandbox::patch::render(std::slice::from_ref(change)),
+        None => format!("# {}\n{}\n", file.path, file.text),
+    };
+    let files: String = declared.files.iter().map(shown).collect();
     let run = |run: &CommandRun| {
         let status = run.status.map_or("ran out of time".into(), |status| format!("exited with {status}"));
         json!({ "status": status, "output": quoted(&text::clip(&run.output, LONGEST_OUTPUT / 4)) })

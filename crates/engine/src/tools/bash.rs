@@ -19,7 +19,7 @@ pub fn spec(timeout_seconds: u64) -> ToolSpec {
         description: format!(
             "Run a bash command. Each call starts a fresh shell at the repository root, with no terminal or \
             input: `cd` and `export` do not carry over, but files and background processes do. \
-            It is killed after {timeout_seconds} seconds, unless `timeout` allows longer. Long output is cut in the middle."
+            It is killed after {timeout_seconds} seconds, unless `timeout` allows longer. Output past 16 kB is cut in the middle."
         ),
         parameters: json!({
             "type": "object",

@@ -57,6 +57,7 @@ impl Summary<'_> {
         self.choice(&mut fields);
         if let Some(winner) = self.winner() {
             super::evidence::add(&mut fields, self.outcome, winner, self.longest_list());
+            self.doubts(&mut fields, winner);
         }
         self.disputed_tests(&mut fields);
         self.others(&mut fields);
@@ -107,9 +108,13 @@ impl Summary<'_> {
                 fields.text(style, label, how);
             }
         }
+    }
+
+    /// What the reviewer and the author said, and what else to look at in the winner.
+    fn doubts(&self, fields: &mut Fields, winner: &CandidateOutcome) {
         if let Some(found) = &winner.review {
             review::add(fields, found, matches!(self.occasion, Occasion::Closing { .. }));
-        } else if outcome.failure.is_none() && offshoot_engine::asks_for_reviews(&self.tree.settings) {
+        } else if self.outcome.failure.is_none() && offshoot_engine::asks_for_reviews(&self.tree.settings) {
             fields.text(DOUBT, "Review", "none: no model has judged this patch");
         }
         if !winner.caveats.is_empty() {

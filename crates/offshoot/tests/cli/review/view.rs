@@ -65,6 +65,19 @@ fn it_sees_the_reproduction_and_not_the_authors_summary() {
 }
 
 #[test]
+fn of_a_reproduction_among_existing_tests_it_sees_what_was_added() {
+    let repo = Repo::buggy();
+    repo.write("test_long.py", (0..2000).map(|line| format!("old_{line} = 1\n")).collect::<String>()).commit();
+    let reproduction = json!({"command": "python3 test_long.py", "files": ["test_long.py"]});
+    let add = Reply::insert("test_long.py", 1000, "the_new_check = 1");
+    let server =
+        Server::scripted([buggy::edit(FIX), add, Reply::call("task_done", json!({"reproduction": reproduction}))]);
+    solve(&repo, &server, &[]).success();
+    let review = reviews(&server).remove(0);
+    assert!(review.mentions("| +the_new_check = 1") && !review.mentions("old_0 "));
+}
+
+#[test]
 fn an_edit_that_several_patches_share_is_shown_once() {
     let repo = shop();
     let server = Server::model(|prompt| match is_comparison(prompt) {
