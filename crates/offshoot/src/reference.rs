@@ -1,6 +1,6 @@
 //! Keeps `docs/reference.md` equal to the definitions of the command line, and the examples true.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use clap::{Arg, Command, CommandFactory, Parser};
@@ -105,7 +105,10 @@ fn docs() -> &'static Path {
 /// Parses each `offshoot` command among the lines, and returns how many there were.
 fn parse_examples(text: &str) -> usize {
     let text = text.replace("\\\n", " ");
-    let examples: Vec<_> = text.lines().map(str::trim).filter(|line| line.starts_with("offshoot ")).collect();
+    let is_variable = |word: &str| word.split_once('=').is_some_and(|(name, _)| name == name.to_uppercase());
+    let without_variables =
+        |line: &str| line.trim().split(' ').skip_while(|it| is_variable(it)).collect::<Vec<_>>().join(" ");
+    let examples: Vec<_> = text.lines().map(without_variables).filter(|line| line.starts_with("offshoot ")).collect();
     for example in &examples {
         let words = shlex::split(example).unwrap_or_else(|| panic!("{example}: a quote is not closed"));
         let words = words.into_iter().take_while(|word| !["|", ">", "2>", "&&", "||"].contains(&word.as_str()));
@@ -140,9 +143,35 @@ fn every_command_has_examples_that_parse_and_every_flag_has_help() {
     }
 }
 
+/// Every page of the manual and the benchmarks, with its text.
+fn pages() -> Vec<(PathBuf, String)> {
+    let directories = ["..", ".", "benchmarks", "../integrations/skill/offshoot"].map(|name| docs().join(name));
+    let files = directories.iter().flat_map(|directory| fs::read_dir(directory).unwrap()).map(|it| it.unwrap().path());
+    let is_page = |path: &PathBuf| path.extension().is_some_and(|it| it == "md") && !path.ends_with("reference.md");
+    files.filter(is_page).map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
 #[test]
-fn the_commands_in_the_guide_parse() {
-    for page in ["guide.md", "configuration.md", "integrations.md"] {
-        assert!(parse_examples(&fs::read_to_string(docs().join(page)).unwrap()) > 0, "{page}");
+fn the_commands_on_every_page_parse() {
+    let examples: usize = pages().iter().map(|(_, text)| parse_examples(text)).sum();
+    assert!(examples > 60, "only {examples} commands were found");
+}
+
+#[test]
+fn every_link_between_pages_leads_somewhere() {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "")
+    };
+    for (page, text) in pages() {
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, place) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name("").join(file) };
+            let has_heading = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == place);
+            let leads =
+                if place.is_empty() { target.exists() } else { fs::read_to_string(target).is_ok_and(has_heading) };
+            assert!(leads, "{}: {link}", page.display());
+        }
     }
 }
