@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use clap::{Arg, Command, CommandFactory, Parser};
+use clap::{Arg, Command, CommandFactory};
 
 use crate::commands::Cli;
 use crate::config::Key;
@@ -109,10 +109,11 @@ fn parse_examples(text: &str) -> usize {
     let without_variables =
         |line: &str| line.trim().split(' ').skip_while(|it| is_variable(it)).collect::<Vec<_>>().join(" ");
     let examples: Vec<_> = text.lines().map(without_variables).filter(|line| line.starts_with("offshoot ")).collect();
+    let mut definition = Cli::command();
     for example in &examples {
         let words = shlex::split(example).unwrap_or_else(|| panic!("{example}: a quote is not closed"));
         let words = words.into_iter().take_while(|word| !["|", ">", "2>", "&&", "||"].contains(&word.as_str()));
-        if let Some(error) = Cli::try_parse_from(words).err().filter(clap::Error::use_stderr) {
+        if let Some(error) = definition.try_get_matches_from_mut(words).err().filter(clap::Error::use_stderr) {
             panic!("{example}\n{error}");
         }
     }
