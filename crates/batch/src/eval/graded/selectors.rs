@@ -136,7 +136,8 @@ impl Choosing<'_> {
             (settings.coders, settings.role_models) = Default::default();
         }
         let (mut picks, mut open) = (Picks::new(), None);
-        for &stage in wanted {
+        // The largest goes first: it reuses the answers of the run itself, whose costs a smaller one would replace.
+        for &stage in wanted.iter().rev() {
             let key = self.key(&settings, stage)?;
             if let Some(pick) = self.kept.0.get(&key) {
                 picks.insert(stage, pick.clone());
