@@ -30,6 +30,8 @@ pub struct Options {
 /// One run of one tool. Times are in milliseconds.
 pub struct Sample {
     pub launch: f64,
+    /// From launch to the request that holds the first command's result.
+    pub first_result: f64,
     pub step: f64,
     pub whole: f64,
     pub megabytes: f64,
@@ -184,6 +186,7 @@ pub fn sample(steps: &[Reply], finish: Reply, command: impl FnOnce(&Server) -> C
     ensure!(requests.len() > last, "the run ended early:\n{}{}", measured.outcome.stdout, measured.outcome.stderr);
     Ok(Sample {
         launch: milliseconds(requests[0].received - measured.started),
+        first_result: milliseconds(requests[1].received - measured.started),
         step: median(requests[..=last].windows(2).filter_map(|pair| gap(&pair[0], &pair[1]))),
         whole: milliseconds(measured.wall),
         megabytes: measured.peak_megabytes.max(all_processes.get().copied().unwrap_or_default()),

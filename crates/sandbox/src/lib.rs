@@ -10,13 +10,14 @@
 //! sandbox, changes, checkout            what is the same on every backend
 //! task_checkout                         the repository for a benchmark task
 //! overlay, docker, in_place             the backends, which implement the traits in `backend`
-//! base, cleanup                         the pinned repository
+//! base, ancestors, cleanup              the pinned repository, and its history
 //! command_server, tar_layers            what runs inside a sandbox
 //! secrets, environment, files, ...      rules and utilities
 //! ```
 
 #![deny(missing_docs)]
 
+mod ancestors;
 mod backend;
 mod base;
 mod bytecode;

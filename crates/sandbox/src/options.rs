@@ -27,6 +27,12 @@ pub struct Options {
     pub commands: Vec<String>,
     /// For benchmarks: the base is this commit rather than the checkout as it is, and nothing later can be found.
     pub commit: Option<String>,
+    /// The address that `commit` is fetched from, if it is a branch that the image lacks.
+    pub remote: Option<String>,
+    /// The base has no history either, since that holds the answer.
+    pub without_history: bool,
+    /// Edits that the image has made to the files of `commit` are taken back.
+    pub discard_edits: bool,
     /// The repository is the one in the image, not one on this machine. Nothing later than its base can be found.
     pub in_image: bool,
     /// Where that repository is. `None` means /testbed, or else the image's working directory.

@@ -1,20 +1,24 @@
 //! Makes the checkout for a benchmark task: a repository from an image, or a local one at some commit, with no
-//! trace of what came later. It is then pinned like any other.
+//! ref to what came later. It is then pinned like any other. A local one loses the later objects here, and an image's
+//! when its containers are set up.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::process::{Command, Stdio};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::base::Base;
+use crate::docker::Launcher;
 use crate::error::{Context, Result};
 use crate::mirror::Mirror;
-use crate::{Backend, Options, SandboxError, docker, files, program};
+use crate::{Backend, Options, SandboxError, ancestors, docker, files, program};
 
 const HIDE_FUTURE: &str = include_str!("hide_future.sh");
+/// With the first two, git need not read or write a file again just because it was copied.
+const SETTINGS: [&str; 4] =
+    ["core.checkStat=minimal", "core.trustctime=false", "user.name=Offshoot", "user.email=offshoot@localhost"];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TaskCheckout {
@@ -34,8 +38,13 @@ impl TaskCheckout {
     }
 }
 
-/// `None` if the options ask for the user's checkout as it is.
-pub(crate) fn make(repository: &Path, directory: &Path, options: &Options) -> Result<Option<TaskCheckout>> {
+/// `None` if the options ask for the user's checkout as it is. `image` is given if the repository is in that.
+pub(crate) fn make(
+    repository: &Path,
+    image: Option<&Launcher>,
+    directory: &Path,
+    options: &Options,
+) -> Result<Option<TaskCheckout>> {
     if !options.in_image && options.commit.is_none() {
         return Ok(None);
     }
@@ -44,25 +53,26 @@ pub(crate) fn make(repository: &Path, directory: &Path, options: &Options) -> Re
         return Ok(Some(staged));
     }
     files::remove_tree(&checkout).at("remove", &checkout)?;
-    let staged = match &options.commit {
-        Some(commit) if !options.in_image => from_local(repository, commit, checkout, options)?,
-        _ => from_image(directory, checkout, options)?,
+    let staged = match image {
+        Some(image) => from_image(image, directory, checkout, options)?,
+        None => from_local(repository, options.commit.as_deref().unwrap_or("HEAD"), checkout, options)?,
     };
-    when_a_processor_is_free(|| {
-        program::text(program::without_git_settings("bash", &staged.checkout).args(["-c", HIDE_FUTURE]))
-    })
-    .map_err(|complaint| SandboxError::failure(format!("cannot remove the repository's later history: {complaint}")))?;
+    let checkout = &staged.checkout;
+    if options.without_history {
+        let alone = git(checkout, &["commit-tree", "-m", "Base", "HEAD^{tree}"])?;
+        git(checkout, &["update-ref", "--no-deref", "HEAD", &alone])?;
+    }
+    program::text(program::without_git_settings("bash", checkout).args(["-c", HIDE_FUTURE])).map_err(|complaint| {
+        SandboxError::failure(format!("cannot remove the repository's later history: {complaint}"))
+    })?;
+    git(checkout, &["reset", "--quiet"])?;
+    if image.is_none() {
+        let (objects, kept) = (checkout.join(".git/objects"), checkout.join(".git/kept"));
+        ancestors::pack(checkout, &objects, &kept)?;
+        files::remove_tree(&objects).and_then(|()| fs::rename(kept, &objects)).at("replace", &objects)?;
+    }
     files::save(&record, &staged)?;
     Ok(Some(staged))
-}
-
-/// Packing a long history takes hundreds of megabytes, so dozens of workers must not all do it at once.
-fn when_a_processor_is_free<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| ThreadPoolBuilder::new().build().ok());
-    match &*POOL {
-        Some(pool) => pool.install(work),
-        None => work(),
-    }
 }
 
 fn from_local(repository: &Path, commit: &str, checkout: PathBuf, options: &Options) -> Result<TaskCheckout> {
@@ -86,8 +96,8 @@ fn from_local(repository: &Path, commit: &str, checkout: PathBuf, options: &Opti
     Ok(TaskCheckout { checkout, origin, is_as_in_image: false })
 }
 
-fn from_image(directory: &Path, checkout: PathBuf, options: &Options) -> Result<TaskCheckout> {
-    let origin = docker::copy_repository(directory, options, &checkout)?;
+fn from_image(image: &Launcher, directory: &Path, checkout: PathBuf, options: &Options) -> Result<TaskCheckout> {
+    let origin = docker::copy_repository(image, directory, options, &checkout)?;
     let dot_git = checkout.join(".git");
     let has_history = dot_git.symlink_metadata().is_ok_and(|found| found.is_dir());
     // Git is about to run on the host, and these could make it run the image's programs or write elsewhere.
@@ -103,19 +113,29 @@ fn from_image(directory: &Path, checkout: PathBuf, options: &Options) -> Result<
     let mut is_as_in_image = unwanted.iter().all(|path| path.starts_with(&dot_git));
     unwanted.extend(distrusted.iter().map(|name| checkout.join(name)));
     unwanted.iter().try_for_each(|path| files::remove_tree(path)).at("clean", &checkout)?;
-    if !has_history {
+    if has_history {
+        fs::write(dot_git.join("config"), "").at("clean", &dot_git)?;
+    } else {
         git(&checkout, &["init", "--quiet", "--template="])?;
         git(&checkout, &["add", "--all"])?;
-        let identity = ["-c", "user.name=Offshoot", "-c", "user.email=offshoot@localhost"];
-        git(&checkout, &[&identity[..], &["commit", "--quiet", "--allow-empty", "--message=Base"]].concat())?;
-    } else {
-        fs::write(dot_git.join("config"), "").at("clean", &dot_git)?;
-        if let Some(commit) = options.commit.as_deref().map(|commit| resolve(&checkout, commit)).transpose()?
-            && !is_at(&checkout, &commit)?
+        git(&checkout, &["commit", "--quiet", "--allow-empty", "--message=Base"])?;
+    }
+    if let Some(name) = options.commit.as_deref().filter(|_| has_history || options.without_history) {
+        let commit = resolve(&checkout, name).or_else(|error| match &options.remote {
+            Some(remote) => fetch(&checkout, remote, name),
+            None => Err(error),
+        })?;
+        if !is_at(&checkout, &commit)?
+            || options.discard_edits && git(&checkout, &["diff", "--quiet", &commit, "--"]).is_err()
         {
             git(&checkout, &["checkout", "--quiet", "--force", "--detach", &commit])?;
             is_as_in_image = false;
         }
+    }
+    if options.without_history {
+        // It was compiled from the code that has the answer.
+        git(&checkout, &["clean", "--quiet", "-fdx", "--", "*.pyc"])?;
+        is_as_in_image = false;
     }
     Ok(TaskCheckout { checkout, origin, is_as_in_image })
 }
@@ -126,13 +146,41 @@ fn is_at(checkout: &Path, commit: &str) -> Result<bool> {
     Ok(head.lines().any(|line| line == commit || line == format!("{commit} SWE-bench")))
 }
 
+/// A branch may be one that the repository has only from its remote.
 fn resolve(repository: &Path, commit: &str) -> Result<String> {
-    git(repository, &["rev-parse", "--verify", "--end-of-options", &format!("{commit}^{{commit}}")]).map_err(|error| {
+    let find =
+        |name: &str| git(repository, &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]);
+    find(commit).or_else(|error| find(&format!("refs/remotes/origin/{commit}")).map_err(|_| error)).map_err(|error| {
         SandboxError::config(format!("the repository has no commit {commit} ({error}); fetch it, or correct it"))
     })
 }
 
+/// With the user's own settings, which may name a proxy, a mirror or credentials.
+fn fetch(checkout: &Path, remote: &str, branch: &str) -> Result<String> {
+    let mut command = Command::new("git");
+    command.current_dir(checkout).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null());
+    command.args([
+        "--git-dir=.git",
+        "-c",
+        "gc.auto=0",
+        "-c",
+        "maintenance.auto=false",
+        "fetch",
+        "--quiet",
+        "--no-tags",
+    ]);
+    command.args(["--no-recurse-submodules", "--", remote, &format!("refs/heads/{branch}")]);
+    program::text(&mut command).map_err(|complaint| {
+        SandboxError::config(format!(
+            "the image has no branch {branch}, and it cannot be fetched from {remote}: {complaint}; \
+             check the network, or add the branch to the image"
+        ))
+    })?;
+    resolve(checkout, "FETCH_HEAD")
+}
+
 fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
-    let printed = program::text(program::without_git_settings("git", directory).args(arguments));
+    let mut command = program::without_git_settings("git", directory);
+    let printed = program::text(command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments));
     printed.map_err(|complaint| SandboxError::failure(format!("git failed: {complaint}")))
 }

@@ -10,7 +10,7 @@ use crate::base::Base;
 use crate::changes::{Baseline, Tracker};
 use crate::checkout;
 use crate::command_server::{Background, Interrupter};
-use crate::docker::Docker;
+use crate::docker::{Docker, Launcher};
 use crate::error::Result;
 use crate::files::Found;
 use crate::in_place::{self, InPlace};
@@ -55,7 +55,8 @@ impl Workspace {
         let directory = files::private_directory(&cleanup::sandbox_directory(run_dir))?;
         cleanup::forget_size(&directory)?;
         let (checkout_lock, recovery) = in_place::recover(repository, &home)?;
-        let staged = task_checkout::make(repository, &directory, options)?;
+        let launcher = options.in_image.then(|| Launcher::open(&directory, options)).transpose()?;
+        let staged = task_checkout::make(repository, launcher.as_ref(), &directory, options)?;
         let base = Arc::new(match &staged {
             Some(staged) => staged.pin(&directory, options)?,
             None => Base::open(repository, &home, &directory, options)?,
@@ -67,7 +68,7 @@ impl Workspace {
         let run = RunFiles { base: base.clone(), home, directory: directory.clone(), options: options.clone() };
         let driver: Box<dyn Driver> = match backend {
             Backend::Overlay => Box::new(Overlay::open(run)),
-            Backend::Docker => Box::new(Docker::open(run, image_has_files)?),
+            Backend::Docker => Box::new(Docker::open(run, launcher, image_has_files)?),
             Backend::None => Box::new(InPlace::open(run)),
         };
         let mut workspace = Workspace {

@@ -28,13 +28,17 @@ impl Images {
         format!("{}/{name}", self.prefix)
     }
 
-    /// An image with `repo` at `commit` in /testbed, and `depth` commits of its history, or all of it for 0.
+    /// An image with `repo` at `commit` in /testbed, and `depth` commits of its history. For 0 it has the whole clone,
+    /// with the later commits.
     pub fn with_repository(&self, context: &Context, repo: &str, commit: &str, depth: usize) -> Result<String> {
         let (scratch, clone) = (context.scratch()?, context.clone_of(repo)?);
         let (source, depth_flag) = (clone.to_string_lossy(), format!("--depth={depth}"));
-        let limit = if depth == 0 { "--no-tags" } else { &depth_flag };
-        git(scratch.path(), &["init", "-q", "--template="]);
-        git(scratch.path(), &["-c", "fetch.unpackLimit=1", "fetch", "-q", limit, &source, commit]);
+        if depth == 0 {
+            git(scratch.path(), &["clone", "-q", "--no-checkout", "--template=", &source, "."]);
+        } else {
+            git(scratch.path(), &["init", "-q", "--template="]);
+            git(scratch.path(), &["-c", "fetch.unpackLimit=1", "fetch", "-q", &depth_flag, &source, commit]);
+        }
         git(scratch.path(), &["checkout", "-q", "--detach", commit]);
         let (container, image) = (docker(&["create", &self.named("python"), "true"])?, self.named(commit));
         docker(&["cp", &format!("{}/.", scratch.path().display()), &format!("{container}:/testbed")])?;

@@ -58,7 +58,7 @@ pub fn is_worktree_of(repository: &Path, directory: &Path) -> bool {
 }
 
 /// Where a sandbox shows the object directory with this number.
-pub(super) fn borrowed_store(number: usize) -> PathBuf {
+pub(crate) fn borrowed_store(number: usize) -> PathBuf {
     format!("/.offshoot/objects/{number}").into()
 }
 

@@ -15,12 +15,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-pub(crate) use git::{Committed, LIST_HEAD, parse_listing};
+pub(crate) use git::{Committed, LIST_HEAD, borrowed_store, parse_listing};
 pub use git::{is_worktree_of, repository_root};
 pub(crate) use ignores::{IGNORE_FILE, Ignores, rules_in};
 use manifest::{Kind, Manifest};
 use private_head::Uncommitted;
-pub(crate) use store::{Sizes, claimed_base, is_release_marker, release, remove_unused_bases};
+pub(crate) use store::{Sizes, claimed_base, is_release_marker, release, remove_unused_bases, tree_of_image};
 
 use crate::error::{Context, Result};
 use crate::files::Found;

@@ -28,6 +28,8 @@ use crate::{Options, SandboxError, clock, disk_space, files};
 pub(super) const FINGERPRINTS: &str = "fingerprints";
 pub(super) const UNCOMMITTED: &str = "uncommitted";
 const RELEASED: &str = "released";
+/// The name of the one base of a repository that was copied out of an image.
+const OF_IMAGE: &str = "image";
 
 /// Earlier releases wrote more fields after these, which reading passes over.
 #[derive(Serialize, Deserialize)]
@@ -56,6 +58,15 @@ pub(crate) fn claimed_base(directory: &Path) -> Option<PathBuf> {
 
 pub(super) fn tree(base: &Path) -> PathBuf {
     base.join("tree")
+}
+
+/// Where the tree will be for `root`, a copy of an image's repository. A container can mount it beforehand.
+pub(crate) fn tree_of_image(root: &Path, home: &Path) -> PathBuf {
+    tree(&bases_of(root, home).join(OF_IMAGE))
+}
+
+fn bases_of(root: &Path, home: &Path) -> PathBuf {
+    home.join("bases").join(files::short_hash(root.as_os_str().as_encoded_bytes()))
 }
 
 fn claim_file(directory: &Path) -> PathBuf {
@@ -92,8 +103,7 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
         return Err(SandboxError::config("OFFSHOOT_HOME is the repository itself; point it at a directory of its own"));
     }
     let run_dir = directory.parent().filter(|run_dir| *run_dir != root).unwrap_or(directory);
-    let bases =
-        files::private_directory(&home.join("bases").join(files::short_hash(root.as_os_str().as_encoded_bytes())))?;
+    let bases = files::private_directory(&bases_of(root, home))?;
     let lock = lock_file(&bases)?;
     lock.lock().at("lock", &bases)?;
     let started = clock::coarse_now();
@@ -107,11 +117,19 @@ pub(super) fn pin(root: &Path, home: &Path, directory: &Path, options: &Options)
             base
         }
         latest => {
-            let earlier =
-                latest.map(|(base, saved)| Earlier { tree: tree(&base), changed: manifest.changed_since(&saved) });
-            let earlier = earlier.as_ref();
-            let name = files::unique_name();
-            let base = bases.join(&name);
+            let (name, earlier) = if options.in_image {
+                // Nothing will write to that copy again, so links to its files are as good as more copies.
+                (OF_IMAGE.to_owned(), Some(Earlier { tree: root.to_owned(), changed: Default::default() }))
+            } else {
+                let earlier = |(base, saved): (PathBuf, Vec<u8>)| Earlier {
+                    tree: tree(&base),
+                    changed: manifest.changed_since(&saved),
+                };
+                (files::unique_name(), latest.map(earlier))
+            };
+            let (earlier, base) = (earlier.as_ref(), bases.join(&name));
+            // A killed process may have begun it.
+            files::list(&tree(&base)).try_for_each(|path| files::remove_tree(&path)).at("clean", &base)?;
             let sizes =
                 Sizes { whole: pin::bytes_needed(&manifest, None), added: pin::bytes_needed(&manifest, earlier) };
             check_room(home, sizes.added)?;

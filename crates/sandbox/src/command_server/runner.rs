@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -23,6 +24,9 @@ use crate::{Exit, Output, SandboxError, names};
 const BOOTSTRAP: &str = r#"IFS= read -r -d '' __command; exec </dev/null; eval "$__command""#;
 /// The same, for an image that has no `bash`.
 const SH_BOOTSTRAP: &str = "exec 9<&0 </dev/null; . /proc/self/fd/9";
+
+/// While this is a named pipe, the repository's history is being packed and git waits for it. See `ancestors`.
+const ALTERNATES: &str = "/.offshoot/objects/0/info/alternates";
 
 /// How often limits are checked while anything runs.
 const TICK: Duration = Duration::from_millis(100);
@@ -202,11 +206,17 @@ impl Runner {
         text: &mut HeadAndTail,
         timeout: Duration,
     ) -> io::Result<Exit> {
-        let (start, stdin) = (Instant::now(), io::stdin());
+        let (mut start, stdin) = (Instant::now(), io::stdin());
         let exited = rustix::process::pidfd_open(shell, PidfdFlags::empty())?;
+        let mut may_be_waiting = true;
         loop {
             if let Some(exit) = self.shell_exit() {
                 return Ok(exit);
+            }
+            // That wait is not the command's time.
+            if may_be_waiting {
+                start = Instant::now();
+                may_be_waiting = std::fs::metadata(ALTERNATES).is_ok_and(|it| it.file_type().is_fifo());
             }
             let Some(left) = timeout.checked_sub(start.elapsed()) else {
                 self.processes.kill_latest();

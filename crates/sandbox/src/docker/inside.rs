@@ -8,20 +8,28 @@ use std::process::Command;
 
 use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::activation;
+use super::copy_out::{CopyOut, OUTGOING};
 use crate::SandboxError;
 use crate::backend::UNSAVED_DIRECTORY;
 use crate::environment::Environment;
 use crate::error::{Context, Result};
 use crate::mirror::Mirror;
 use crate::tar_layers::{self, Recorder};
-use crate::{command_server, messages};
+use crate::{command_server, files, messages};
 
 pub(super) const BASE: &str = "/.offshoot/base";
 const UNRECORDED: [&str; 5] = ["/proc", "/sys", "/dev", "/.offshoot", UNSAVED_DIRECTORY];
 
-/// The first message, as an `Option`. With `None`, the container only waits, so that files can be copied out of it.
+/// What a new container is told. A run's first container is told both, in this order.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Job {
+    CopyOut(CopyOut),
+    Serve(Plan),
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
     pub root: PathBuf,
@@ -38,10 +46,16 @@ pub(super) struct Plan {
 }
 
 pub(crate) fn subprocess_main() -> io::Result<()> {
-    let (mut input, output) = messages::pipes()?;
-    let Some(plan) = messages::receive::<Option<Plan>>(&input)? else {
-        messages::send(&output, &Result::<()>::Ok(()))?;
-        return io::copy(&mut input, &mut io::sink()).map(drop);
+    let (input, output) = messages::pipes()?;
+    let plan = loop {
+        match messages::receive(&input)? {
+            Job::Serve(plan) => break plan,
+            Job::CopyOut(job) => {
+                let located = job.run();
+                messages::send(&output, &located)?;
+                located.iter().filter(|it| it.is_copied).for_each(|it| list_all_but(&it.root));
+            }
+        }
     };
     match enter(plan, &input) {
         Ok((recorder, environment)) => {
@@ -52,7 +66,16 @@ pub(crate) fn subprocess_main() -> io::Result<()> {
     }
 }
 
+/// The recorder will list every directory, which is slow only the first time. This does that while the host is busy.
+fn list_all_but(root: &Path) {
+    let is_recorded = |path: &Path| path != root && !UNRECORDED.map(Path::new).contains(&path);
+    WalkDir::new("/").into_iter().filter_entry(|entry| is_recorded(entry.path())).for_each(drop);
+}
+
 fn enter(plan: Plan, input: &File) -> Result<(Recorder, Environment)> {
+    if files::list(Path::new(OUTGOING)).next().is_some() {
+        return Err(SandboxError::failure("the container can still see the repository's later history; try again"));
+    }
     let read = |path| fs::read_to_string(path).unwrap_or_default();
     let user = User::find(&plan.user, &read("/etc/passwd"), &read("/etc/group"))?;
     let skips = |path: &Path| plan.kept.iter().any(|kept| kept == path);

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::bundle::{self, Bundle};
+use super::copy_out::OUTGOING;
 use super::engine::{Engine, Image};
 use crate::command_server::{self, Client};
 use crate::error::{Context, Result};
@@ -21,12 +22,20 @@ const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SET
 const SPARE_PROCESSES: u64 = 256;
 const SPARE_MEMORY_BYTES: u64 = 64 << 20;
 
-pub(super) struct Launcher {
-    pub engine: Engine,
-    pub image: Image,
+pub(crate) struct Launcher {
+    pub(super) engine: Engine,
+    pub(super) image: Image,
     directory: PathBuf,
     limits: Limits,
     bundle: Mutex<Option<Bundle>>,
+    pub(super) spare: Mutex<Option<Spare>>,
+}
+
+/// A container that is running and has run no command, for the first sandbox that needs one just like it.
+pub(super) struct Spare {
+    pub mounts: Vec<Mount>,
+    pub network: bool,
+    pub started: (Client, Container),
 }
 
 pub(super) struct Container {
@@ -34,7 +43,7 @@ pub(super) struct Container {
     complaints: File,
 }
 
-/// A host path, and where the container sees it, read-only.
+/// A host path, and where the container sees it: read-only, but for [`OUTGOING`].
 pub(super) type Mount = (PathBuf, PathBuf);
 
 impl Launcher {
@@ -61,10 +70,15 @@ impl Launcher {
             directory: directory.to_owned(),
             limits: options.limits,
             bundle: Mutex::default(),
+            spare: Mutex::default(),
         })
     }
 
-    pub fn start(&self, mounts: &[Mount], network: bool) -> Result<(Client, Container)> {
+    pub(super) fn start(&self, mounts: &[Mount], network: bool) -> Result<(Client, Container)> {
+        let spare = self.spare.lock().take();
+        if let Some(spare) = spare.filter(|spare| spare.mounts == mounts && spare.network == network) {
+            return Ok(spare.started);
+        }
         let (helper_mount, entry) = {
             let mut made = self.bundle.lock();
             let bundle = made.take().map_or_else(|| Bundle::make(&self.directory), Ok)?;
@@ -136,5 +150,6 @@ fn remove_stopped(engine: &Engine, directory: &Path) {
 /// The flag's value is a line of CSV.
 fn mount_flag((source, target): &Mount) -> String {
     let field = |key: &str, path: &Path| format!("\"{key}={}\"", path.to_string_lossy().replace('"', "\"\""));
-    format!("--mount=type=bind,readonly,{},{}", field("source", source), field("target", target))
+    let access = if target == Path::new(OUTGOING) { "" } else { "readonly," };
+    format!("--mount=type=bind,{access}{},{}", field("source", source), field("target", target))
 }

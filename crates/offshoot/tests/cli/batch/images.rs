@@ -15,7 +15,7 @@ fn in_image(number: usize, image: &str) -> Value {
     json!({"instance_id": format!("t{number}"), "problem_statement": issue(number), "image": image})
 }
 
-fn docker(arguments: &[&str]) -> String {
+pub fn docker(arguments: &[&str]) -> String {
     let output = Command::new("docker").args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
@@ -117,6 +117,75 @@ fn needs_docker_the_images_repository_is_solved_with_its_toolchain_and_without_i
     assert_eq!((results[0].trim(), results[1].trim()), (expected, "lo"));
     assert!(batch.patches()["t0"].contains("+    return a + b"));
     assert_eq!(containers(&batch), [""; 0]);
+}
+
+/// With a `git` on the host whose `pack-objects` starts with these commands.
+fn with_packing(batch: Batch, commands: &str) -> Batch {
+    let programs = batch.repo.beside("programs");
+    fs::create_dir(&programs).unwrap();
+    write_program(
+        &programs.join("git"),
+        &format!("[ $1 = pack-objects ] && {{ {commands}; }}\nPATH=${{PATH#*:}} exec git \"$@\""),
+    );
+    Batch { offshoot: batch.offshoot.path_first(&programs), ..batch }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn needs_docker_commands_run_while_the_history_is_packed_and_git_waits_for_it() {
+    let batch = Batch::new();
+    let go = batch.repo.beside("go");
+    let batch = with_packing(batch, &format!("until [ -e '{}' ]; do sleep 0.05; done; sleep 2", go.display()));
+    batch.write([in_image(0, "offshoot-test/conda")]);
+    let later = docker(&["run", "--rm", "--network=none", "offshoot-test/conda", "git", "rev-parse", "later"]);
+    let steps = [
+        Reply::bash(
+            "find /testbed/.git/objects /.offshoot/objects /.offshoot/outgoing -type f; touch /.offshoot/outgoing/x 2>&- || echo closed",
+        ),
+        Reply::bash_within("git log --all --reflog --format=%s; git blame -s calc.py | wc -l", 1),
+        Reply::bash(format!(
+            "git cat-file -e {later} || echo gone; git fsck --unreachable; grep -rls {later} /testbed /.offshoot/base"
+        )),
+    ];
+    let server = Server::model(move |prompt| {
+        if prompt.depth() == 1 {
+            fs::write(&go, "").unwrap();
+        }
+        script(&steps, prompt)
+    });
+    batch.run(&server, &[]).success();
+    let results = server.results();
+    assert_eq!(results[0].trim(), "/testbed/.git/objects/info/alternates\nclosed");
+    assert_eq!(results[1].trim(), "Describe it\nAdd the calculator\n2");
+    assert!(results[2].starts_with("gone") && !results[2].contains(['/', '.']), "{}", results[2]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn needs_docker_a_history_that_cannot_be_packed_fails_its_task_until_it_can() {
+    let batch = with_packing(Batch::new(), r#"mkdir "$0.failed" 2>&- && { sleep 1; echo 'no room' >&2; exit 1; }"#);
+    batch.write([in_image(0, "offshoot-test/conda")]);
+    let server = Server::scripted([Reply::bash("git log --format=%s >>README")]);
+    batch.run(&server, &[]).exits(3).says("later history: no room");
+    batch.run(&server, &[]).success();
+    assert!(batch.patches()["t0"].contains("+Describe it\n+Add the calculator\n"));
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn needs_docker_an_engine_whose_containers_cannot_write_here_copies_the_repository_itself() {
+    let batch = Batch::new();
+    let engine = batch.repo.beside("engine");
+    let read_only = r#"echo "$1" >>"$0.log"
+        for it; do shift; case $it in --mount=*/outgoing*) it=$it,readonly ;; esac; set -- "$@" "$it"; done
+        exec docker "$@""#;
+    write_program(&engine, read_only);
+    batch.write([in_image(0, "offshoot-test/conda")]);
+    let (batch, server) =
+        (batch.env("OFFSHOOT_DOCKER", &engine), Server::scripted([Reply::bash("git log --all --format=%s")]));
+    batch.run(&server, &[]).success();
+    assert_eq!(server.results()[0].trim(), "Describe it\nAdd the calculator");
+    assert_eq!(fs::read_to_string(batch.repo.beside("engine.log")).unwrap(), "image\nrun\ncp\nrun\n");
 }
 
 #[test]
