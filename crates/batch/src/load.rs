@@ -87,8 +87,11 @@ fn read_parquet(mut file: File, add: &mut impl FnMut(String, Result<Value>)) -> 
     let schema = reader.metadata().file_metadata().schema();
     let columns = schema.get_fields().iter().filter(|column| instance::reads_field(column.name()));
     let wanted = Type::group_type_builder(schema.name()).with_fields(columns.cloned().collect()).build()?;
+    let marks: Vec<_> = schema.get_fields().iter().map(|it| it.name()).filter(|name| instance::is_mark(name)).collect();
     for (index, row) in reader.get_row_iter(Some(wanted))?.enumerate() {
-        add(format!("row {}", index + 1), Ok(row?.to_json_value()));
+        let mut record = row?.to_json_value();
+        marks.iter().for_each(|&name| record[name] = true.into());
+        add(format!("row {}", index + 1), Ok(record));
     }
     Ok(())
 }

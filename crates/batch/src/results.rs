@@ -60,6 +60,13 @@ impl Results {
         self.records.values().map(|record| prediction_line(record, &record.patch)).collect()
     }
 
+    /// Writes `predictions.json` too, if the harness of these instances does not read SWE-bench's lines.
+    pub fn publish_for_harness(&self, directory: &Directory, instances: &[Instance]) -> Result<()> {
+        let lines = self.predictions();
+        let document = instances.iter().find_map(|instance| instance.harness.predictions(&lines));
+        document.map_or(Ok(()), |it| directory::write_json(&directory.predictions().with_extension("json"), &it))
+    }
+
     pub(crate) fn publish(&mut self, directory: &Directory) -> Result<()> {
         let start = Instant::now();
         directory::write(&directory.predictions(), self.predictions().as_bytes())?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fmt;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -32,8 +33,30 @@ pub struct Slurm {
     pub options: Vec<String>,
     /// This program's arguments for the batch. A shard is started with these and `--shard-of PLANS`.
     pub arguments: Vec<OsString>,
-    /// Calls the function that submits a job and gives its id, and lets no interrupt end the process meanwhile.
-    pub guard_submission: fn(&dyn Fn() -> Result<String>) -> Result<String>,
+    /// Calls the function that submits a job and gives it, and lets no interrupt end the process meanwhile.
+    pub guard_submission: fn(&dyn Fn() -> Result<Job>) -> Result<Job>,
+}
+
+/// A job as `sbatch --parsable` names it: its id and, if it went to a named cluster, `;` and that name.
+#[derive(Serialize, Deserialize)]
+pub struct Job(String);
+
+impl Job {
+    fn id_and_cluster(&self) -> (&str, Option<&str>) {
+        self.0.split_once(';').map_or((&self.0, None), |(id, cluster)| (id, Some(cluster)))
+    }
+
+    /// What names it to `scancel`, with its id last. Each cluster numbers its own jobs.
+    pub fn arguments(&self) -> Vec<String> {
+        let (id, cluster) = self.id_and_cluster();
+        cluster.map(|name| format!("--clusters={name}")).into_iter().chain([id.to_owned()]).collect()
+    }
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.id_and_cluster().0)
+    }
 }
 
 /// One shard's orders. The instances hold no answers.
@@ -79,7 +102,7 @@ impl Slurm {
     ) -> Result<()> {
         let directory = &batch.directory;
         let (plans, job_file) = (directory.path().join("slurm/plans"), directory.path().join("slurm/job"));
-        if let Some(job) = directory::read_json::<String>(&job_file) {
+        if let Some(job) = directory::read_json::<Job>(&job_file) {
             progress.say(&format!("Waiting for job {job}, which an earlier run submitted."));
             follow(&job, directory, instances, results, progress)?;
         }
@@ -122,7 +145,7 @@ impl Slurm {
     }
 
     /// Keys reach the shards in the environment that `sbatch` passes on, never through the script.
-    fn submit(&self, shards: &BTreeSet<usize>, plans: &Path, directory: &Directory) -> Result<String> {
+    fn submit(&self, shards: &BTreeSet<usize>, plans: &Path, directory: &Directory) -> Result<Job> {
         let array: Vec<String> = shards.iter().map(ToString::to_string).collect();
         let logs = directory.path().join("slurm").to_string_lossy().replace('%', "%%");
         let mut command = Command::new("sbatch");
@@ -139,8 +162,9 @@ impl Slurm {
         let output = sbatch.wait_with_output()?;
         ensure!(output.status.success(), "sbatch refused the job: {}", text::decode(&output.stderr).trim());
         let printed = text::decode(&output.stdout);
-        let job = printed.lines().last().and_then(|line| line.split(';').next()?.trim().parse::<u64>().ok());
-        Ok(job.with_context(|| format!("sbatch gave no job id, but: {printed}. Check --sbatch"))?.to_string())
+        let job = printed.lines().last().map(|line| Job(line.trim().to_owned()));
+        let job = job.filter(|job| job.id_and_cluster().0.parse::<u64>().is_ok());
+        job.with_context(|| format!("sbatch gave no job id, but: {printed}. Check --sbatch"))
     }
 }
 
@@ -161,7 +185,7 @@ fn work_done(instances: &[Instance], results: &Results) -> u64 {
 
 /// Merges the shards' results until the job has left the queue.
 fn follow(
-    job: &str,
+    job: &Job,
     directory: &Directory,
     instances: &[Instance],
     results: &mut Results,
@@ -204,15 +228,19 @@ fn follow(
     }
 }
 
-fn is_queued(job: &str) -> Result<bool> {
+fn is_queued(job: &Job) -> Result<bool> {
     let mut command = Command::new("squeue");
     // The user's defaults for squeue could filter the job out.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"SQUEUE_")) {
         command.env_remove(name);
     }
-    let output = command.args(["--noheader", "--format=%i", "--jobs", job]).output().context("cannot run squeue")?;
+    let (id, cluster) = job.id_and_cluster();
+    command.args(["--noheader", "--format=%i", "--jobs", id]).args(cluster.map(|name| format!("--clusters={name}")));
+    let output = command.output().context("cannot run squeue")?;
+    // With `--clusters` it prints the cluster's name above the jobs, even if there are none.
+    let is_job = |line: &str| !line.trim().is_empty() && !line.starts_with("CLUSTER:");
     match text::decode(&output.stderr) {
-        _ if output.status.success() => Ok(!output.stdout.trim_ascii().is_empty()),
+        _ if output.status.success() => Ok(text::decode(&output.stdout).lines().any(is_job)),
         // Slurm forgets a job some minutes after its end.
         complaint if complaint.contains("Invalid job id") => Ok(false),
         complaint => bail!("squeue failed: {}", complaint.trim()),

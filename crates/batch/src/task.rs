@@ -129,11 +129,7 @@ pub fn settings(template: &Settings, instance: &Instance) -> Settings {
     settings.repository = instance.repo_path.clone().or(instance.workdir.clone()).unwrap_or("/testbed".into());
     // The same seed for every task would make the same random choices in all of them.
     settings.seed = template.seed ^ instance.seed();
-    let sandbox = &mut settings.sandbox;
-    sandbox.image = instance.image_or(template.sandbox.image.as_deref());
-    sandbox.in_image = instance.repo_path.is_none();
-    sandbox.workdir = instance.workdir.clone();
-    sandbox.commit = instance.base_commit.clone().or(instance.repo_path.as_ref().map(|_| "HEAD".into()));
+    instance.configure(&mut settings.sandbox);
     settings
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use offshoot_batch::{Directory, Instance, Slurm, Summary};
+use offshoot_batch::{Directory, Instance, Job, Slurm, Summary};
 use regex::Regex;
 
 use crate::args::{RunArgs, dollars};
@@ -129,6 +129,7 @@ impl Batch {
             batch.run(&instances, &mut results, &table)?;
         }
         drop(table);
+        results.publish_for_harness(&batch.directory, &instances)?;
         let summary = Summary::of(&results, &instances, loaded.malformed);
         print_summary(&summary, &batch.directory);
         summary.save(&batch.directory)?;
@@ -163,9 +164,10 @@ impl Batch {
     }
 }
 
-fn guard_submission(submit: &dyn Fn() -> Result<String>) -> Result<String> {
+fn guard_submission(submit: &dyn Fn() -> Result<Job>) -> Result<Job> {
     let job = exit::uninterrupted(submit)?;
-    exit::set_resume_hint(Some(format!("run the same command again. Job {job} goes on; `scancel {job}` stops it")));
+    let stop = job.arguments().join(" ");
+    exit::set_resume_hint(Some(format!("run the same command again. Job {job} goes on; `scancel {stop}` stops it")));
     Ok(job)
 }
 

@@ -1,6 +1,7 @@
 //! `offshoot batch`.
 
 mod experiments;
+mod harnesses;
 mod images;
 mod local;
 mod slurm;

@@ -28,6 +28,25 @@ fn a_cluster_that_loses_every_shard_is_given_up_on() {
 }
 
 #[test]
+fn a_job_on_another_cluster_is_followed_there_and_submitted_once() {
+    let batch = Batch::of(2);
+    let programs = batch.repo.beside("programs");
+    fs::create_dir(&programs).unwrap();
+    write_program(&programs.join("sbatch"), r#"echo "$*" >>"$0.log"; cat >"${0%/*}/job"; echo '7;far'"#);
+    // Only that cluster knows the job, which is pending at the first question and runs at the second.
+    let squeue = r#"case "$*" in *--clusters=far*) ;; *) echo 'Invalid job id specified' >&2; exit 1 ;; esac
+        echo 'CLUSTER: far'
+        [ -e "$0.asked" ] || { touch "$0.asked"; echo 7_0; exit; }
+        SLURM_ARRAY_TASK_ID=0 sh "${0%/*}/job" >&2"#;
+    write_program(&programs.join("squeue"), squeue);
+    let batch = Batch { offshoot: batch.offshoot.path_first(&programs), ..batch };
+    let outcome = batch.run(&Server::model(solve), &["--slurm", "--shards", "1", "--sbatch=--clusters=near,far"]);
+    assert!(!outcome.success().says("Submitted job 7 with").stderr.contains("Lost"));
+    batch.assert_each_has_its_own_patch(2);
+    assert_eq!(fs::read_to_string(programs.join("sbatch.log")).unwrap().lines().count(), 1);
+}
+
+#[test]
 #[ignore = "needs Slurm"]
 fn needs_slurm_a_shard_killed_midway_is_resubmitted_and_nothing_is_paid_twice() {
     let configuration = std::env::var("SLURM_CONF").unwrap();

@@ -6,12 +6,12 @@ use offshoot_testkit::{HttpReply, Running, Server};
 use parquet::data_type::{ByteArray, ByteArrayType};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Batch, ONE_ATTEMPT, solve};
 
-fn parquet_of(batch: &Batch, number: usize) -> Vec<u8> {
-    let (mut bytes, task) = (Vec::new(), batch.task(number));
+pub fn parquet_of(task: &Value) -> Vec<u8> {
+    let mut bytes = Vec::new();
     let fields = task.as_object().unwrap();
     let columns: String = fields.keys().map(|name| format!("required binary {name} (UTF8);")).collect();
     let schema = Arc::new(parse_message_type(&format!("message task {{ {columns} }}")).unwrap());
@@ -30,7 +30,7 @@ fn parquet_of(batch: &Batch, number: usize) -> Vec<u8> {
 #[test]
 fn a_data_set_is_fetched_by_name() {
     let batch = Batch::new();
-    let shards = [parquet_of(&batch, 0), parquet_of(&batch, 1)];
+    let shards = [parquet_of(&batch.task(0)), parquet_of(&batch.task(1))];
     let names =
         ["data/dev-00000-of-00001.parquet", "data/test-00000-of-00002.parquet", "data/test-00001-of-00002.parquet"];
     let hub = Server::start(move |request| match request.path.as_str() {
