@@ -120,7 +120,7 @@ impl fmt::Display for StopReason {
         formatter.write_str(match self {
             StopReason::Attempts => "every attempt was made",
             StopReason::Budget => "the budget was spent",
-            StopReason::Accepted => "a patch passed --accept with no regression",
+            StopReason::Accepted => "a patch passed --accept and failed no other check",
             StopReason::Confident => "a patch failed no check, and the reviewer is confident of it",
             StopReason::NoChange => "independent attempts found nothing to change",
             StopReason::Agreement => "independent attempts agreed",

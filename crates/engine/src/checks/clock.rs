@@ -47,13 +47,15 @@ impl Clock {
         Running(self)
     }
 
-    /// A patch that has just been made starts the time anew.
-    pub fn restart_if_new(&self, patch: ChangeKey) {
+    /// A patch that has just been made starts the time anew. Says whether this is one.
+    pub fn restart_if_new(&self, patch: ChangeKey) -> bool {
         let mut state = self.state.lock();
-        if state.patches.insert(patch) {
+        let is_new = state.patches.insert(patch);
+        if is_new {
             (state.earlier, state.since, state.is_shared) =
                 (Duration::ZERO, state.since.map(|_| Instant::now()), false);
         }
+        is_new
     }
 
     /// These patches exist already, and so share the time that is left.

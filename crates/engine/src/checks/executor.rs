@@ -277,7 +277,7 @@ impl TestExecutor<'_> {
         let may_rebuild = !suite.compiles() && code.changes.iter().any(is_compiled);
         let slack = usual.command.mul_f64(if may_rebuild { 0.25 } else { SLOW_SHARE / 3.0 });
         Limits {
-            command: Duration::from_secs_f64(earlier.seconds * 4.0) + slack,
+            command: (Duration::from_secs_f64(earlier.seconds * 4.0) + slack).min(usual.command.mul_f64(1.25)),
             test: Duration::from_secs_f64(earlier.slowest_seconds * 5.0).max(usual.test / 3),
             ..usual
         }

@@ -8,6 +8,7 @@
 //! 4. A failure is excused only with proof: it varied on the base, or it was waived.
 //!
 //! All checks after the last patch share one time limit (`clock`). What it cuts off is neither claimed nor excused.
+//! It never cuts off the screening of a new patch or of the winner, since nothing could be decided without that.
 
 mod clock;
 mod commands;
@@ -158,7 +159,9 @@ impl Checker {
         if candidate.changes.is_empty() {
             return Ok(Checks::default());
         }
-        self.clock.restart_if_new(bytes_key(&candidate.changes));
+        if self.clock.restart_if_new(bytes_key(&candidate.changes)) {
+            return self.screen_fully(candidate);
+        }
         let executor = match self.executor() {
             _ if self.comparing().time_left().is_zero() => self.comparing(),
             // A patch that hangs must leave time for the others.
@@ -175,13 +178,19 @@ impl Checker {
         }
         let known = self.results.lock().get(&bytes_key(&candidate.changes)).cloned();
         // The nearest tests come first, so that there is a result if the rest do not fit.
-        if known.is_none_or(|(.., checks)| checks.out_of_time) {
-            let screened = self.check_at_least(self.executor(), candidate, Depth::Screening)?;
+        if known.is_none_or(|(depth, _, checks)| depth == Depth::Screening && checks.out_of_time) {
+            let screened = self.screen_fully(candidate)?;
             if !screened.passed() {
                 return Ok(screened);
             }
         }
         self.check_at_least(self.executor(), candidate, Depth::Final)
+    }
+
+    /// Screens a patch in the time left, which may narrow the tests, and if that is too little, past the limit.
+    fn screen_fully(&self, candidate: &Candidate) -> Result<Checks> {
+        let checks = self.check_at_least(self.executor(), candidate, Depth::Screening)?;
+        if checks.out_of_time { self.check_at_least(self.unhurried(), candidate, Depth::Screening) } else { Ok(checks) }
     }
 
     /// Gives a notice of each thing that the chosen patch's checks leave out.

@@ -155,7 +155,9 @@ impl<'a> CandidateSet<'a> {
         let ran_whole = self.remaining.iter().all(|&index| self.checks(index).ran_whole());
         let tests = if ran_whole { "existing test" } else { "test that ran" };
         let reason = match (fewest, self.excused_by_rival.len()) {
-            (0, _) if untested > 0 => format!("{kept} of {before} are kept, with no time to test {untested} of them"),
+            (0, _) if untested > 0 => {
+                format!("{kept} of {before} are kept, {untested} of them before there was time to test")
+            }
             (0, 0) => format!("{kept} of {before} broke no {tests}"),
             (0, excused_by_rival) => format!(
                 "{} of {before} broke no {tests}, and {excused_by_rival} only tests that a rival rewrites",

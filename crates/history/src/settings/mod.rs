@@ -74,7 +74,7 @@ pub struct Settings {
     pub seed: u64,
     /// Which command finds regressions.
     pub tests: Tests,
-    /// For all tests and checks after the last patch, and so for any one run of them.
+    /// For any one run of tests or checks, and for all after the last patch, unless the winner would go untested.
     pub test_timeout_seconds: u64,
     /// A command that must succeed once the issue is resolved.
     pub accept: Option<String>,

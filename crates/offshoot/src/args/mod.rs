@@ -141,7 +141,7 @@ pub struct CheckArgs {
     /// Do not run the existing tests
     #[arg(long)]
     pub no_test: bool,
-    /// Seconds for all tests and checks after the last patch; a suite that does not fit is narrowed [default: 600]
+    /// Seconds for all checks after the last patch, exceeded only if the winner would go untested [default: 600]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub test_timeout: Option<u64>,
     /// A command that must succeed once the issue is resolved; with no issue, its failure is the issue

@@ -1,6 +1,8 @@
 //! `--test-timeout` is for all the checks together, and nothing is claimed or blamed for what it cuts off.
+//! The winner is judged all the same.
 
 use offshoot_history::Verified;
+use offshoot_testkit::Server;
 use offshoot_testkit::buggy::FIX;
 
 use super::*;
@@ -36,21 +38,40 @@ fn many_candidates_share_the_time_and_none_is_blamed_or_cleared_for_want_of_it()
 #[test]
 fn no_patch_wins_without_getting_through_the_users_own_command() {
     let accept = "grep -qF ' // ' stats.py || sleep 600; false";
-    let chosen = select_among(&Repo::buggy(), &fixes(8), &["--accept", accept, "--test-timeout", "4", "--no-test"]);
+    let chosen = select_among(&Repo::buggy(), &fixes(3), &["--accept", accept, "--test-timeout", "2", "--no-test"]);
     assert!(chosen.verdict.assessments.iter().all(|it| !it.checks.passed()));
     chosen.outcome.exits(1);
 }
 
+/// It cannot be narrowed, and the base's run leaves too little time for a patch's.
+const SLOW_SUITE: [&str; 4] =
+    ["--test", "sleep 2; python3 -Bc 'import stats; assert stats.mean([1, 2, 3]) == 2'", "--test-timeout", "6"];
+
 #[test]
-fn a_run_that_the_limit_stops_shows_its_failures_and_clears_nothing() {
-    // After the base's run there is too little time for another, and the failure comes early in it.
-    let repo = buggy_with(&[("wait.sh", "", "sleep 6\n")]);
-    let command = "python3 -m unittest tests.test_stats; status=$?; sh wait.sh; exit $status";
-    let run = |expression| select(&repo, &[&[mean(expression)]], &["--test", command, "--test-timeout", "18"]);
-    let chosen = run(FIX);
-    assert!(chosen.checks(0).out_of_time && chosen.verdict.verified == Verified::None, "{}", chosen.outcome.stderr);
-    assert!(chosen.outcome.success().json()["notices"].to_string().contains("Raise --test-timeout"));
-    assert_eq!(run(buggy::REGRESSION).checks(0).regressions, [MEAN_OF_THREE]);
+fn a_leader_that_there_was_no_time_for_is_tested_past_the_limit_and_gives_way() {
+    let patches = [buggy::REGRESSION, buggy::REGRESSION, FIX].map(String::from);
+    let chosen = select_among(&Repo::buggy(), &patches, &SLOW_SUITE);
+    let Verdict { winner, verified, .. } = *chosen.verdict;
+    assert_eq!((winner, verified), (Some(2), Verified::Regressions), "{}", chosen.outcome.stderr);
+    chosen.outcome.success().says("breaks (the test command)");
+}
+
+#[test]
+fn a_patch_that_hangs_a_slow_suite_fails() {
+    let chosen = select_among(&Repo::buggy(), &["__import__('time').sleep(600)".into()], &SLOW_SUITE);
+    chosen.outcome.exits(1).says("breaks (the test command)");
+}
+
+#[test]
+fn a_slow_acceptance_command_verifies_the_first_attempt_and_ends_the_search() {
+    let (repo, server) = (Repo::buggy(), Server::scripted(buggy::attempt(FIX)));
+    let accept = format!("sleep 3; grep -qF '{FIX}' {}", buggy::FILE);
+    let arguments = ["--accept", &accept, "--test-timeout", "6", "--no-test", "--selector", "evidence", "--json"];
+    let outcome = offshoot(&repo).solve(&server, buggy::ISSUE, &arguments).success();
+    assert_eq!(outcome.json()["verified"], "accept");
+    assert_eq!(outcome.json()["candidates"].as_array().map(Vec::len), Some(1));
+    // No test ran.
+    assert!(!outcome.stderr.contains("no regression"), "{}", outcome.stderr);
 }
 
 #[test]
