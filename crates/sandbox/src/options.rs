@@ -39,7 +39,7 @@ pub struct Options {
     pub workdir: Option<PathBuf>,
     /// Real paths that commands must not see, wherever they are.
     pub hidden: Vec<PathBuf>,
-    /// Someone other than the user may have written the checkout, so its links and settings make no path visible.
+    /// Someone other than the user may have written even the untracked files, so no link or setting makes a path visible.
     pub distrusts_checkout: bool,
     /// What one sandbox may use.
     pub limits: Limits,

@@ -133,8 +133,10 @@ impl Run {
             return Err(Error::Usage(advice.into()));
         }
         journal.confirm()?;
-        workspace.opening_notices().into_iter().try_for_each(|notice| journal.notice(notice))?;
-        self.checker.probe()?;
+        let announce = || workspace.opening_notices().into_iter().try_for_each(|notice| journal.notice(notice));
+        announce()?;
+        // Some are known only once a sandbox has started, and may be why the tests cannot run.
+        self.checker.probe().and(announce())?;
         std::thread::scope(|scope| {
             let base_tests = scope.spawn(|| self.checker.run_base_early());
             let solved = scheduler::search_and_choose(&self.services, &self.checker);

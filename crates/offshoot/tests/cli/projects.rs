@@ -134,6 +134,37 @@ fn an_editable_install_leads_to_the_attempts_code() {
 }
 
 #[test]
+fn a_link_or_setting_shows_a_private_directory_only_if_git_does_not_track_it() {
+    let user = User::new();
+    user.shell(
+        "for it in cargo modules installed interpreter program linked source; do mkdir -p out/$it; echo +$it+ >out/$it/file; done
+        touch out/linked/pyvenv.cfg; git init -q project; cd project; git config user.name a; git config user.email a@b
+        git commit -q --allow-empty -m Start; packages=v/lib/python3/site-packages; mkdir -p .cargo v/bin $packages
+        echo 'target-dir = \"../out/cargo\"' >.cargo/config.toml; echo home = ~/out/interpreter >v/pyvenv.cfg
+        ln -s ../out/modules node_modules; ln -s ~/out/program/file v/bin/python; ln -s ~/out/linked .venv
+        ln -s ~/out/source src; echo ~/out/installed >$packages/theirs.pth; echo $PWD/src >$packages/mine.pth",
+    );
+    let look = || {
+        let (results, result) = user.solve(vec![Reply::bash("cat ~/out/*/file")]);
+        (
+            results[0].lines().filter(|line| line.starts_with('+')).collect::<Vec<_>>().join(" "),
+            result["notices"].to_string(),
+        )
+    };
+    assert_eq!(look().0, "+cargo+ +installed+ +interpreter+ +linked+ +modules+ +program+ +source+");
+
+    // The user's own `.pth` file leads through a tracked link.
+    user.shell(
+        "cd project; git add -A; git rm -q --cached v/lib/*/*/mine.pth; git -c maintenance.auto=false commit -qm Add",
+    );
+    let (seen, notices) = look();
+    assert!(seen.is_empty() && notices.contains("out/cargo and 6 more (--expose"), "{seen} {notices}");
+
+    user.shell("mkdir out/cargo/debug; echo $PWD/out/cargo/debug/calc: $PWD/project/main.rs >out/cargo/debug/calc.d");
+    assert_eq!(look().0, "+cargo+");
+}
+
+#[test]
 #[ignore = "needs wheels of setuptools and pytest in OFFSHOOT_WHEELS"]
 fn needs_packages_a_project_installed_by_pip_runs_the_attempts_code() {
     let user = User::new();

@@ -125,6 +125,12 @@ pub(super) fn index_entries(dot_git: &Path, config: &str) -> Vec<index::Entry> {
     indexes(dot_git).iter().flat_map(read).collect()
 }
 
+/// What the index of `repository` has. A submodule is one path.
+pub(crate) fn tracked_paths(repository: &Path) -> Vec<PathBuf> {
+    let entries = GitDirectory::of(repository).map(|git| index_entries(&git.own, &text(&git.shared.join("config"))));
+    entries.iter().flatten().map(|entry| names::to_path(&names::from_bytes(&entry.path))).collect()
+}
+
 /// The arguments that make git list the files of the last commit.
 pub(crate) const LIST_HEAD: &[&str] = &["ls-tree", "-r", "-l", "-z", "HEAD"];
 

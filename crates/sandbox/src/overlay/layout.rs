@@ -29,6 +29,9 @@ const SPARE_HOME: &str = "/home/offshoot";
 pub(super) struct Layout {
     pub mounts: Vec<Mount>,
     pub environment: Environment,
+    /// Not saved, since the run keeps it.
+    #[serde(skip)]
+    pub notice: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,12 +77,12 @@ impl Layout {
         // Root's `tar` would try to restore owners, which no command here may do.
         environment.insert("TAR_OPTIONS".into(), "--no-same-owner".into());
 
-        let finder = Finder::new(base.repository(), &user_home, options.distrusts_checkout);
+        let finder = Finder::new(base, &user_home, options);
         let mut builder = Builder { mounts: Vec::new(), finder };
         builder.add_repository(base);
         builder.add_system(options);
         let exposed = builder.add_exposed(base, options)?;
-        let toolchains = builder.finder.find(base, &environment, &options.commands);
+        let toolchains = builder.finder.find(&environment, &options.commands);
         builder.add_toolchains(&toolchains, &exposed);
         let user_home = builder.finder.home().to_owned();
         for private in [&user_home, home, directory.parent().unwrap_or(directory)] {
@@ -95,18 +98,18 @@ impl Layout {
         builder.narrow_opt(&toolchains, &exposed, home, options);
         skeleton::build(directory, &builder.mounts, builder.finder.links(), &user_home)
             .doing("lay out the sandbox's root")?;
-        let layout = Self { mounts: builder.mounts, environment };
+        let layout = Self { notice: builder.notice(), mounts: builder.mounts, environment };
         files::save(&record, &layout)?;
         Ok(layout)
     }
 }
 
-struct Builder {
+struct Builder<'a> {
     mounts: Vec<Mount>,
-    finder: Finder,
+    finder: Finder<'a>,
 }
 
-impl Builder {
+impl Builder<'_> {
     fn add(&mut self, target: &Path, source: Source) {
         if target.to_str().is_some() && self.mounts.iter().all(|mount| mount.target != target) {
             self.mounts.push(Mount { target: target.to_owned(), source });
@@ -115,6 +118,17 @@ impl Builder {
 
     fn shows_host(&self, path: &Path) -> bool {
         matches!(self.mounts[holder(&self.mounts, path)].source, Source::Layered | Source::ReadOnly)
+    }
+
+    fn notice(&self) -> Option<String> {
+        let mut hidden = self.finder.refused().filter(|path| !self.shows_host(path));
+        let first = hidden.next()?.display();
+        let more = Some(hidden.count()).filter(|count| *count > 0).map(|count| format!(" and {count} more"));
+        Some(format!(
+            "kept from attempts, since only the repository's own links or settings ask for it: {first}{} \
+             (--expose PATH shows one, if it is not private)",
+            more.unwrap_or_default()
+        ))
     }
 
     fn add_repository(&mut self, base: &Base) {
@@ -163,7 +177,8 @@ impl Builder {
                 ))
             })?;
             if !real.starts_with(base.repository()) {
-                if self.finder.is_distrusted(path) {
+                let is_trusted = std::path::absolute(path).is_ok_and(|it| self.finder.resolve_trusted(&it).is_some());
+                if options.distrusts_checkout && !is_trusted {
                     let cause = "a link in the checkout leads out of it; name the real path";
                     return Err(SandboxError::config(format!("cannot expose {}: {cause}", path.display())));
                 }

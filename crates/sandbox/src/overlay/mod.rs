@@ -124,6 +124,10 @@ impl Driver for Overlay {
     fn is_intact(&self, state: &str) -> bool {
         self.layers.is_intact(state)
     }
+
+    fn notices(&self) -> Vec<String> {
+        self.layout.get().and_then(|layout| layout.as_ref().ok()?.notice.clone()).into_iter().collect()
+    }
 }
 
 struct Running {

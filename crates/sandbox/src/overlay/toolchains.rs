@@ -1,13 +1,17 @@
 //! Finds the compilers, interpreters and package caches that a project's commands are likely to need.
+//!
+//! Anyone may have written what git tracks, so no tracked link or setting makes a path outside the checkout visible.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use crate::base::Base;
+use bstr::ByteSlice;
+
+use crate::base::{self, Base};
 use crate::environment::{CERTIFICATES, Environment, TOOLCHAIN_PATHS};
-use crate::files;
+use crate::{Options, files, names};
 
 /// Where installers put toolchains and caches, under the home directory.
 const IN_HOME: &str = ".cargo .rustup .pyenv .virtualenvs .conda/envs .conda/pkgs miniconda3 anaconda3 miniforge3 \
@@ -29,10 +33,15 @@ const KERNEL_PLACES: &[&str] = &["/proc", "/sys", "/dev", "/run"];
 const PRIVATE_IN_HOME: &[&str] = &[".local/share", ".config", ".cache"];
 const MAX_LINKS: usize = 40;
 
-pub(super) struct Finder {
-    repository: PathBuf,
+pub(super) struct Finder<'a> {
+    base: &'a Base,
+    repository: &'a Path,
     home: PathBuf,
     distrusts_checkout: bool,
+    /// What the checkout tracks, if the base is another commit.
+    tracked_now: HashSet<PathBuf>,
+    /// Real paths that only a distrusted link or file asked for.
+    refused: BTreeSet<PathBuf>,
     found: BTreeSet<PathBuf>,
     /// The links that lead to what was found. They must exist in the sandbox too.
     links: BTreeMap<PathBuf, PathBuf>,
@@ -41,11 +50,20 @@ pub(super) struct Finder {
     plain: HashSet<OsString>,
 }
 
-impl Finder {
-    pub fn new(repository: &Path, home: &Path, distrusts_checkout: bool) -> Self {
-        let (found, links, visited, plain) = Default::default();
-        let repository = repository.to_owned();
-        let mut finder = Self { repository, home: home.to_owned(), distrusts_checkout, found, links, visited, plain };
+impl<'a> Finder<'a> {
+    pub fn new(base: &'a Base, home: &Path, options: &Options) -> Self {
+        let mut finder = Self {
+            base,
+            repository: base.repository(),
+            home: home.to_owned(),
+            distrusts_checkout: options.distrusts_checkout,
+            tracked_now: options.commit.iter().flat_map(|_| base::tracked_paths(base.repository())).collect(),
+            refused: BTreeSet::new(),
+            found: BTreeSet::new(),
+            links: BTreeMap::new(),
+            visited: BTreeSet::new(),
+            plain: HashSet::new(),
+        };
         finder.home = finder.resolve(home).unwrap_or_else(|| home.to_owned());
         finder
     }
@@ -59,8 +77,21 @@ impl Finder {
         &self.links
     }
 
+    pub fn refused(&self) -> impl Iterator<Item = &PathBuf> {
+        self.refused.iter().filter(|path| self.may_be_shown(path))
+    }
+
     /// The real path of something that exists. Notes each link on the way.
     pub fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+        self.follow_links(path, false)
+    }
+
+    /// The same, unless a link on the way is distrusted.
+    pub fn resolve_trusted(&mut self, path: &Path) -> Option<PathBuf> {
+        self.follow_links(path, true)
+    }
+
+    fn follow_links(&mut self, path: &Path, only_trusted: bool) -> Option<PathBuf> {
         let mut path = Some(path.to_owned()).filter(|path| path.is_absolute() && path.exists())?;
         'restart: for _ in 0..MAX_LINKS {
             let (mut real, mut parts) = (PathBuf::new(), path.components());
@@ -73,6 +104,10 @@ impl Finder {
                 if !self.plain.contains(next.as_os_str())
                     && let Ok(destination) = fs::read_link(&next)
                 {
+                    if only_trusted && self.is_distrusted(&next) {
+                        self.refused.extend(path.canonicalize());
+                        return None;
+                    }
                     path = real.join(&destination).components().chain(parts).collect();
                     self.links.insert(next, destination);
                     continue 'restart;
@@ -86,11 +121,11 @@ impl Finder {
     }
 
     /// Real paths outside the repository, each before those inside it.
-    pub fn find(&mut self, base: &Base, environment: &Environment, commands: &[String]) -> BTreeSet<PathBuf> {
+    pub fn find(&mut self, environment: &Environment, commands: &[String]) -> BTreeSet<PathBuf> {
         let paths_in = |name: &str| environment.get(name).map(|value| std::env::split_paths(value).collect::<Vec<_>>());
         for name in IN_HOME.split_whitespace() {
-            let found = self.resolve(&self.home.join(name));
-            self.found.extend(found.filter(|path| !path.starts_with(&self.repository) && !self.home.starts_with(path)));
+            let found = self.resolve_trusted(&self.home.join(name));
+            self.found.extend(found.filter(|path| !path.starts_with(self.repository) && !self.home.starts_with(path)));
         }
         for name in TOOLCHAIN_PATHS.split_whitespace().chain(CERTIFICATES.split_whitespace()) {
             for path in paths_in(name).unwrap_or_default() {
@@ -101,8 +136,8 @@ impl Finder {
         for directory in paths_in("PATH").unwrap_or_default() {
             self.add_programs(&directory);
         }
-        for environment in base.virtual_environments() {
-            self.add_installation(&base.repository().join(environment));
+        for environment in self.base.virtual_environments() {
+            self.add_installation(&self.repository.join(environment));
         }
         let words = commands.iter().flat_map(|command| command.split([' ', '\t', '\n', ';', '&', '|', '(', '=', ':']));
         let quoted = commands.iter().flat_map(|command| shlex::split(command).unwrap_or_default());
@@ -115,22 +150,33 @@ impl Finder {
     }
 
     fn add(&mut self, path: &Path) -> Option<PathBuf> {
-        if self.is_distrusted(path) {
-            return None;
-        }
-        let real = self.resolve(path)?;
-        if !real.starts_with(&self.repository) && !self.is_too_broad(&real) && (real.is_dir() || real.is_file()) {
+        let real = self.resolve_trusted(path)?;
+        if self.may_be_shown(&real) {
             self.found.insert(real.clone());
         }
         Some(real)
     }
 
-    /// Whether the way to `path` leads through a checkout whose files may not say what is shown.
-    pub fn is_distrusted(&self, path: &Path) -> bool {
-        let is_in_checkout = |part: &Path| part.canonicalize().is_ok_and(|real| real.starts_with(&self.repository));
-        // A path such as `CHECKOUT/../data` asks nothing of the checkout.
-        let looks_inside = |part: &Path| part.file_name().is_some() && part.parent().is_some_and(is_in_checkout);
-        self.distrusts_checkout && path.ancestors().any(looks_inside)
+    fn may_be_shown(&self, real: &Path) -> bool {
+        !real.starts_with(self.repository) && !self.is_too_broad(real) && (real.is_dir() || real.is_file())
+    }
+
+    /// Whether someone other than the user may have written the link or file at this real place.
+    fn is_distrusted(&self, place: &Path) -> bool {
+        place.strip_prefix(self.repository).is_ok_and(|inside| {
+            self.distrusts_checkout
+                || self.base.tracks(&names::from_path(inside))
+                || inside.ancestors().any(|it| self.tracked_now.contains(it))
+        })
+    }
+
+    /// Whether `file` may make `path` visible by naming it.
+    fn may_name(&mut self, file: &Path, path: &Path) -> bool {
+        let is_trusted = self.resolve_trusted(file).is_some_and(|real| !self.is_distrusted(&real));
+        if !is_trusted && path.is_absolute() {
+            self.refused.extend(path.canonicalize());
+        }
+        is_trusted
     }
 
     fn is_too_broad(&self, path: &Path) -> bool {
@@ -160,7 +206,7 @@ impl Finder {
         let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
             let is_outside = |program: &PathBuf| program.is_file() && !program.starts_with("/usr");
-            let Some(program) = self.resolve(&link.path()).filter(is_outside) else { continue };
+            let Some(program) = self.resolve_trusted(&link.path()).filter(is_outside) else { continue };
             match program.parent().filter(|parent| is_bin(parent)) {
                 Some(parent) => self.add_programs(parent),
                 None => drop(self.add(&program)),
@@ -180,7 +226,8 @@ impl Finder {
 
     /// The interpreter that an environment was made from, and the sources of its editable installs.
     fn add_python_paths(&mut self, prefix: &Path) {
-        if let Some(interpreters) = setting(&prefix.join("pyvenv.cfg"), "home") {
+        let config = prefix.join("pyvenv.cfg");
+        if let Some(interpreters) = setting(&config, "home").filter(|it| self.may_name(&config, it.as_ref())) {
             self.add_programs(interpreters.as_ref());
         }
         let versions = files::list(&prefix.join("lib")).filter(|path| name_of(path).starts_with("python"));
@@ -189,9 +236,10 @@ impl Finder {
             let name = name_of(&file);
             let is_finder = name.starts_with("__editable__") && name.ends_with(".py");
             if is_finder || name.ends_with(".pth") || name.ends_with(".egg-link") {
-                let text = fs::read_to_string(&file).unwrap_or_default();
-                for path in text.split(['\n', '\r', '\'', '"']).filter(|piece| piece.starts_with('/')) {
-                    self.add(path.as_ref()).or_else(|| self.add(format!("{path}.py").as_ref()));
+                for path in text_of(&file).split(['\n', '\r', '\'', '"']).filter(|piece| piece.starts_with('/')) {
+                    if self.may_name(&file, path.as_ref()) {
+                        self.add(path.as_ref()).or_else(|| self.add(format!("{path}.py").as_ref()));
+                    }
                 }
             }
         }
@@ -202,14 +250,22 @@ impl Finder {
         for name in ["node_modules", "target"] {
             self.add(&self.repository.join(name));
         }
-        for owner in [self.repository.clone(), self.home.clone()] {
-            if self.is_distrusted(&owner.join(".cargo")) {
-                continue;
-            }
-            for name in ["target-dir", "build-dir"] {
-                setting(&owner.join(".cargo/config.toml"), name).and_then(|path| self.add(&owner.join(path)));
+        for owner in [self.repository.to_owned(), self.home.clone()] {
+            let config = owner.join(".cargo/config.toml");
+            for path in ["target-dir", "build-dir"].iter().filter_map(|name| Some(owner.join(setting(&config, name)?)))
+            {
+                if self.may_name(&config, &path) || !self.distrusts_checkout && self.was_built_in(&path) {
+                    self.add(&path);
+                }
             }
         }
+    }
+
+    /// Whether Cargo has built this checkout there. Its `.d` files list each program's sources.
+    fn was_built_in(&self, directory: &Path) -> bool {
+        let source = format!(" {}/", self.repository.display());
+        let mut outputs = ["debug", "release"].iter().flat_map(|profile| files::list(&directory.join(profile)));
+        outputs.any(|file| name_of(&file).ends_with(".d") && text_of(&file).contains(&source))
     }
 }
 
@@ -225,9 +281,14 @@ fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
+/// Empty unless it is a regular file.
+fn text_of(file: &Path) -> String {
+    files::read_regular(file).unwrap_or_default().to_str_lossy().into_owned()
+}
+
 /// The value on a line `name = value`.
 fn setting(file: &Path, name: &str) -> Option<String> {
-    let text = fs::read_to_string(file).ok()?;
+    let text = text_of(file);
     let value = text.lines().find_map(|line| line.split_once('=').filter(|(key, _)| key.trim() == name))?.1;
     Some(value.trim().trim_matches(['"', '\'']).to_owned())
 }
