@@ -187,7 +187,7 @@ impl CandidateOutcome {
         let checks = checks.cloned().unwrap_or_default();
         let from = attempt.and_then(|attempt| attempt.start.from);
         CandidateOutcome {
-            strays: footprint::strays(&candidate),
+            strays: footprint::strays(&candidate, &attempt.map_or(&tree.settings, |it| &it.settings).issue),
             label: candidate.label,
             attempt: candidate.attempt.map(|index| index + 1),
             patch: candidate.patch,

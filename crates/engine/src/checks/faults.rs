@@ -30,10 +30,10 @@ static ASKS_FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
 /// `checks` is what running the patch has shown.
 pub fn find(setup: &Setup, changes: &[Change], issue: &str, checks: &Checks) -> Option<String> {
     let is_named = |change: &Change| issue.contains(file_name(&change.path));
-    let scratch = footprint::strays(&Candidate { changes: changes.to_vec(), ..Candidate::default() });
+    let scratch = footprint::strays(&Candidate { changes: changes.to_vec(), ..Candidate::default() }, issue);
     let is_scratch = |change: &Change| {
         let is_product = offshoot_syntax::is_test_path(&change.path) && !setup.splitter.is_test(change);
-        scratch.contains(&change.path) && !is_named(change) && !is_product
+        scratch.contains(&change.path) && !is_product
     };
     let mut code = setup.splitter.code(changes);
     code.retain(|change| !is_scratch(change));

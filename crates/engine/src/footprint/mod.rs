@@ -58,11 +58,12 @@ fn diffs(candidate: &Candidate, wanted: impl Fn(&str) -> bool) -> Vec<FileDiff> 
     files
 }
 
-/// The new files of a patch that look like scratch work.
-pub fn strays(candidate: &Candidate) -> Vec<String> {
+/// The new files of a patch that look like scratch work, and that the issue does not name.
+pub fn strays(candidate: &Candidate, issue: &str) -> Vec<String> {
     let files = diffs(candidate, |path| parts::may_be_code(path) || parts::is_stray_test(path));
     let mut strays: Vec<_> =
         files.iter().filter(|file| file.old.is_none()).map(|file| file.path().to_owned()).collect();
+    strays.retain(|path| !issue.contains(offshoot_syntax::paths::file_name(path)));
     let fix = parts::without_scratch(files);
     strays.retain(|path| fix.binary_search_by(|file| file.path().cmp(path)).is_err());
     // A module that only the patch's tests import is still product code.

@@ -23,8 +23,12 @@ pub fn observer(events_file: Option<&Path>) -> Result<Observer> {
     if let Some(board) = board.clone() {
         terminal::start_live(Box::new(move |screen| board.lock().paint(screen)));
     }
-    let mut attempts = 0;
+    let (mut attempts, mut has_started) = (0, false);
     Ok(Box::new(move |run, event, tree| {
+        // The settings come again when the issue gains the output of `--accept`.
+        if matches!(event, Event::Configured(_)) && std::mem::replace(&mut has_started, true) {
+            return;
+        }
         let update = Update::of(event, tree, std::mem::replace(&mut attempts, tree.attempts.len()));
         match event {
             Event::Configured(settings) => terminal::say_lines(&heading(&run.id, settings)),

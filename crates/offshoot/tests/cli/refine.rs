@@ -154,6 +154,15 @@ fn a_run_with_no_patch_goes_on_and_a_refused_follow_up_leaves_the_run_as_it_was(
 }
 
 #[test]
+fn a_file_that_a_follow_up_names_is_no_stray() {
+    let repo = Repo::buggy();
+    let (offshoot, _server) = solved(&repo, &["--no-test"]);
+    let follow_up = "Add demo.py. `echo 'print(1)' | tee {demo,other}.py`";
+    let result = offshoot.run(&["refine", follow_up, "--json"]).success().json();
+    assert_eq!(result["candidates"][1]["strays"], json!(["other.py"]));
+}
+
+#[test]
 fn a_follow_up_that_was_killed_is_resumed() {
     let (repo, is_killed) = (Repo::buggy(), Arc::new(AtomicBool::new(false)));
     let seen = Arc::clone(&is_killed);
@@ -202,7 +211,9 @@ fn a_failing_command_alone_is_an_issue() {
     let (repo, server) = (Repo::buggy(), Server::scripted(offshoot_testkit::buggy::attempt(FIX)));
     let (offshoot, url) = (offshoot(&repo), server.base_url());
     let command = ["solve", "--accept", REPRODUCTION, "-m", "chat/scripted", "--base-url", &url, "--apply", "--json"];
-    assert_eq!(offshoot.run(&command).success().json()["verified"], "accept");
+    let solved = offshoot.run(&command).success();
+    assert_eq!(solved.json()["verified"], "accept");
+    assert_eq!(solved.stderr.matches(" with chat/scripted at ").count(), 1, "{}", solved.stderr);
     assert!(server.prompts()[0].mentions("AssertionError") && last_review(&server).mentions("AssertionError"));
     let requests = server.request_count();
     offshoot.run(&command).exits(2).says("nothing to fix");
