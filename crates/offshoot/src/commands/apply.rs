@@ -70,7 +70,9 @@ impl Apply {
         let (remote, guard) = (self.push.remote(&repository)?, LeakGuard::new(&repository)?);
         let message = |is_as_checked| {
             let hide = |text: &str| guard.hide(text);
-            commit_message::of(&outcome, &tree, candidate, is_winner, fault.clone(), is_as_checked, hide)
+            let message = commit_message::of(&outcome, &tree, candidate, is_winner, fault.clone(), is_as_checked, hide);
+            // The user can read a message that stays here before anyone else does.
+            if remote.is_some() { pull_request::without_commands(&message) } else { message }
         };
         let commit = |patches| to_branch(&stored, &repository, &patches, branch, remote.is_some(), message);
         let commit = match patches.and_then(commit) {
@@ -78,11 +80,11 @@ impl Apply {
             Err(error) if matches!(error.downcast_ref(), Some(ApplyError::NoBranch(_))) => return Err(error),
             Err(error) => return Ok(report(&stored, Err(error))),
         };
-        let Some(remote) = remote else { return Ok(Status::Success) };
+        let Some(remote) = &remote else { return Ok(Status::Success) };
         let title = text::headline(&message(commit.is_as_checked), usize::MAX);
         let outcome = if is_winner { outcome } else { pull_request::with_winner(&outcome, candidate, fault) };
         Ok(Proposal { commit: &commit, branch, title: &title, outcome: &outcome, tree: &tree, guard: &guard }
-            .publish(&remote))
+            .publish(remote))
     }
 }
 

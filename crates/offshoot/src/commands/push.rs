@@ -10,7 +10,7 @@ use offshoot_sandbox::checkout::{Commit, LeakGuard, Remote};
 
 use crate::exit::Status;
 use crate::forge::{self, Opened, Project, PullRequest};
-use crate::ui::{pull_request, terminal};
+use crate::ui::{commit_message, pull_request, terminal};
 
 #[derive(Args)]
 pub struct PushArgs {
@@ -49,7 +49,13 @@ impl Proposal<'_> {
 
     fn push_and_open(&self, remote: &Remote) -> Result<()> {
         let Proposal { commit, branch, title, outcome, tree, guard } = *self;
-        let base = remote.push(&commit.id, branch, guard).context("the branch was not pushed")?;
+        // A branch that was made without --push has the words of models and issue authors as they were written.
+        let has_commands = |message: &str| {
+            commit.is_earlier
+                && message.contains(commit_message::RUN_TRAILER)
+                && pull_request::without_commands(message) != message
+        };
+        let base = remote.push(&commit.id, branch, guard, has_commands).context("the branch was not pushed")?;
         terminal::say(&format!("Pushed {branch} to {}", remote.name));
         let project = remote.addresses.iter().find_map(|address| Project::of_remote(address));
         if project.is_none() && remote.addresses.iter().all(|it| it.starts_with("file:") || !it.contains(':')) {

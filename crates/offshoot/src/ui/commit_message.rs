@@ -3,12 +3,12 @@
 use offshoot_engine::outcome::{CandidateOutcome, Outcome};
 use offshoot_history::{Tree, text};
 
-use super::pull_request::without_commands;
 use super::{summary, terminal, words};
 use crate::forge;
 
 /// The width that git's tools expect of a message.
 const MESSAGE_WIDTH: usize = 72;
+pub const RUN_TRAILER: &str = "Offshoot-Run:";
 
 /// The issue, what the patch's author said of it, and how far it was checked.
 ///
@@ -22,7 +22,6 @@ pub fn of(
     is_as_checked: bool,
     hide: impl Fn(&str) -> String,
 ) -> String {
-    let as_text = |text: &str| without_commands(&hide(text));
     let subject = match words::title(&tree.settings.issue) {
         title if title.is_empty() => format!("Apply {}", candidate.label),
         title if title.to_lowercase().starts_with("fix") => title,
@@ -40,15 +39,15 @@ pub fn of(
     let disputed = [&candidate.contested[..], &candidate.waived[..]].concat();
     let disputed =
         (!disputed.is_empty()).then(|| format!("It changes what these tests expected: {}.", disputed.join(", ")));
-    let short_subject = text::headline(&as_text(&subject), MESSAGE_WIDTH - 1);
-    let whole_subject = (short_subject != as_text(&subject)).then_some(subject);
+    let short_subject = text::headline(&hide(&subject), MESSAGE_WIDTH - 1);
+    let whole_subject = (short_subject != hide(&subject)).then_some(subject);
     let said = candidate.summary.as_deref().map(|said| text::clip(said.trim(), 4000).into_owned());
     let options =
         textwrap::Options::new(MESSAGE_WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     let body = [whole_subject, said, Some(checked), disputed].into_iter().flatten().filter(|part| !part.is_empty());
-    let body: String = body.map(|part| textwrap::fill(&as_text(&part), &options) + "\n\n").collect();
-    let source = forge::source_of(&tree.settings.issue).map(|address| format!("Issue: {}\n", as_text(address)));
-    let message = format!("{short_subject}\n\n{body}{}Offshoot-Run: {}\n", source.unwrap_or_default(), outcome.run);
+    let body: String = body.map(|part| textwrap::fill(&hide(&part), &options) + "\n\n").collect();
+    let source = forge::source_of(&tree.settings.issue).map(|address| format!("Issue: {}\n", hide(address)));
+    let message = format!("{short_subject}\n\n{body}{}{RUN_TRAILER} {}\n", source.unwrap_or_default(), outcome.run);
     // `git log` sends a message to the terminal as it is.
     terminal::defuse(&message).into_owned()
 }

@@ -20,7 +20,7 @@ const MOST_BYTES: usize = 60_000;
 /// What GitHub or GitLab acts on, even in a commit's message or a block of code, and what stands in for it.
 #[expect(clippy::unwrap_used, reason = "the patterns are fixed, and the tests compile them")]
 static COMMANDS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
-    let closes = r"\b((?:clos|fix|resolv|implement)\w*:?\s+(?:issues?\s+)?)(https?://|\w+-\d|\[(?:issue|work_item):)";
+    let closes = r"\b((?:clos|fix|resolv|implement)\w*:?\s+(?:issues?\s+)?)(https?://|(?:gh|(?-i:[A-Z][A-Z\d_]+))-\d|\[(?:issue|work_item):)";
     [
         (r"(?-u:\B)@(\w)", "＠$1"),
         (r"#(\d)", "＃$1"),
@@ -104,6 +104,7 @@ mod tests {
             ("Fixes #1, closes o/r#2", "Fixes ＃1, closes o/r＃2"),
             ("RESOLVED:\nhttps://h/o/r/issues/3, fix GH-4", "RESOLVED:\n– https://h/o/r/issues/3, fix – GH-4"),
             ("[skip ci] [CI skip]", "(skip ci) (CI skip)"),
+            ("Fix: utf-8 in fixes PROJ-1", "Fix: utf-8 in fixes – PROJ-1"),
             ("a@b.example, C#, x @ y, [1]", "a@b.example, C#, x @ y, [1]"),
         ];
         for (text, expected) in cases {

@@ -38,7 +38,15 @@ impl<'a> Remote<'a> {
     }
 
     /// Pushes unless that was done before. Gives the remote's branch that the commit was made from.
-    pub fn push(&self, commit: &str, branch: &str, guard: &LeakGuard) -> Result<String> {
+    ///
+    /// `has_commands` says whether a forge would act on a commit's message.
+    pub fn push(
+        &self,
+        commit: &str,
+        branch: &str,
+        guard: &LeakGuard,
+        has_commands: impl Fn(&str) -> bool,
+    ) -> Result<String> {
         let (listing, name) = (self.listing()?, &self.name);
         let base = self.base(&listing, commit, branch)?;
         match listing.tip(branch) {
@@ -51,6 +59,12 @@ impl<'a> Remote<'a> {
             return Err(SandboxError::config(format!(
                 "the commit has what looks like a secret in {place}; if it is none, `git push` the branch yourself"
             )));
+        }
+        if has_commands(&self.git.text(["rev-list", "--max-count=1", "--format=%B", commit], b"")?) {
+            return Err(SandboxError::config(
+                "the commit's message may mention people, close issues or skip CI; choose another name to get one that \
+                 cannot, or read it and `git push` the branch yourself",
+            ));
         }
         let refspec = format!("{commit}:refs/heads/{branch}");
         self.git.run(["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--", name, &refspec], b"")?;

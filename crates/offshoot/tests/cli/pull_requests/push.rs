@@ -73,6 +73,26 @@ fn each_forge_gets_a_draft_whose_text_is_the_evidence_and_stays_text() {
 }
 
 #[test]
+fn a_message_stays_as_written_unless_we_push_it() {
+    let hosted = Hosted::new();
+    let (offshoot, title) = (hosted.on_github(), "Fix @property, as in #12");
+    offshoot.solve(&Server::scripted(buggy::attempt(FIX)), title, &["--no-test"]).success();
+    offshoot.run(&["apply", "--branch", "local"]).success();
+    assert_eq!(hosted.repo.git(&["log", "-1", "--format=%s", "local"]).trim(), title);
+    push(&offshoot, "local").exits(3).says("may mention people");
+    assert_eq!(hosted.refs(), ["main"]);
+
+    // What was made for pushing is pushed on a second try too.
+    hosted.repo.git(&["remote", "add", "backup", "../backup.git"]);
+    offshoot.run(&["apply", "--branch", "pushed", "--push", "--remote", "backup"]).exits(3);
+    push(&offshoot, "pushed").success();
+    assert_eq!(git(&hosted.bare, &["log", "-1", "--format=%s", "pushed"]).trim(), "Fix ＠property, as in ＃12");
+
+    hosted.repo.git(&["push", "-q", "origin", "local"]);
+    push(&offshoot, "local").success();
+}
+
+#[test]
 fn the_text_claims_only_what_was_shown_of_that_commit() {
     let hosted = Hosted::new();
     let offshoot = hosted.on_github();
