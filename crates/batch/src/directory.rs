@@ -15,7 +15,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use offshoot_history::StopReason;
 use offshoot_history::store::{StoreError, StoredRun};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -138,10 +137,9 @@ impl Directory {
     }
 
     /// The record, unfinished if the batch now allows more attempts than it ran out of.
-    pub(crate) fn as_wanted(&self, record: Record) -> Record {
+    fn as_wanted(&self, record: Record) -> Record {
         let Wanted(wanted) = self.1;
-        let has_run_out = record.stopped == Some(StopReason::Attempts) && record.allowed.is_some_and(|it| it < wanted);
-        Record { finished: record.finished && !has_run_out, ..record }
+        Record { finished: record.finished && !record.ran_out_before(wanted), ..record }
     }
 
     pub(crate) fn save_record(&self, record: &Record) -> Result<()> {

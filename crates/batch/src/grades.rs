@@ -96,6 +96,8 @@ impl Grades {
 
     fn read(&mut self, batch: &Directory, path: &Path) -> Result<()> {
         path.metadata().with_context(|| format!("cannot read {}. Check --reports", path.display()))?;
+        // A task's report says nothing without the patch that lies beside it.
+        let path = if path.ends_with("report.json") { path.with_file_name("patch.diff") } else { path.to_owned() };
         let found = WalkDir::new(path).max_depth(DEEPEST_REPORT).into_iter().flatten();
         let is_report = |file: &PathBuf| file.ends_with("patch.diff") || self.run_named_by(file).is_some();
         let mut files: Vec<_> = found.map(walkdir::DirEntry::into_path).filter(is_report).collect();
@@ -139,7 +141,7 @@ impl Grades {
             FAULTS_OF_THE_PATCH.iter().any(|fault| String::from_utf8_lossy(&log).contains(fault)).then_some(false)
         };
         let grade = if reported.or_else(is_faulty)? { Grade::Resolved } else { Grade::Unresolved };
-        self.add(id, digest(&fs::read_to_string(patch).ok()?), grade);
+        self.add(id, digest(&read_patch(patch)?), grade);
         Some(())
     }
 
@@ -149,6 +151,13 @@ impl Grades {
             *known = grade;
         }
     }
+}
+
+/// On Windows the harness ends every line with CRLF. The header tells that from a patch to a file with such lines.
+fn read_patch(file: &Path) -> Option<String> {
+    let patch = fs::read_to_string(file).ok()?;
+    let patch = patch.trim_start_matches('\u{feff}');
+    Some(if patch.split('\n').next()?.ends_with('\r') { patch.replace("\r\n", "\n") } else { patch.to_owned() })
 }
 
 fn read_report(file: &Path) -> Result<Value> {

@@ -67,7 +67,7 @@ impl Batch {
 
     /// Takes the seed that the directory's tasks were run with, if it has any.
     pub fn keep_seed(&mut self) {
-        if let Some(recorded) = settings::recorded(&self.directory, &self.template) {
+        if let Some(recorded) = settings::recorded(&self.directory, Some(&self.template)) {
             self.template.seed = recorded.seed;
         }
     }

@@ -128,6 +128,11 @@ impl Record {
         }
     }
 
+    /// Whether it used up a smaller `-n` than this.
+    pub(crate) fn ran_out_before(&self, attempts: usize) -> bool {
+        self.stopped == Some(StopReason::Attempts) && self.allowed.is_some_and(|allowed| allowed < attempts)
+    }
+
     pub(crate) fn cost(&self) -> f64 {
         self.usage.cost_usd.unwrap_or_default()
     }

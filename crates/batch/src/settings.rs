@@ -17,20 +17,21 @@ fn file(directory: &Directory) -> PathBuf {
 
 /// What the directory's tasks were run with.
 ///
-/// The first release wrote no file, and had other defaults. Of its runs only the choices that name the method are
-/// taken, and the rest is as in `otherwise`.
-pub fn recorded(directory: &Directory, otherwise: &Settings) -> Option<Settings> {
+/// The first release wrote no file, and had other defaults. So where settings are `wanted` for more work, only the
+/// choices that name the method are taken from its runs.
+pub fn recorded(directory: &Directory, wanted: Option<&Settings>) -> Option<Settings> {
     directory::read_json(&file(directory)).or_else(|| {
         let (id, tree) = first_with_work(directory)?;
         let Settings { strategy, selector, coders, attempts, seed, .. } = Settings::clone(&tree.settings);
         let seed = seed ^ instance::seed_of(&id);
-        Some(Settings { strategy, selector, coders, attempts, seed, ..otherwise.clone() })
+        let rest = wanted.unwrap_or(&tree.settings).clone();
+        Some(Settings { strategy, selector, coders, attempts, seed, issue: String::new(), ..rest })
     })
 }
 
 /// Makes `settings` the directory's, unless work was done there by another method or with more attempts.
 pub fn record(directory: &Directory, settings: &Settings) -> Result<()> {
-    if let Some(recorded) = recorded(directory, settings) {
+    if let Some(recorded) = recorded(directory, Some(settings)) {
         let fits = check_fit(directory, &recorded, settings);
         // Until something is spent, a mistaken flag can be corrected.
         if fits.is_err() && (directory.saved_records()?.any(|it| it.finished) || first_with_work(directory).is_some()) {
@@ -52,7 +53,10 @@ fn check_fit(directory: &Directory, recorded: &Settings, settings: &Settings) ->
         );
     }
     let (then, now) = (recorded.attempts, settings.attempts);
-    ensure!(now >= then, "{directory} holds a batch with -n {then}, which can only be raised. Choose another -o");
+    ensure!(
+        now >= then,
+        "{directory} holds a batch with -n {then}, which can only be raised. Give that, or choose another -o"
+    );
     let branches_outside_agents = settings.strategy != "sample" && settings.agents.iter().any(|it| !it.is_own());
     ensure!(
         now == then || !branches_outside_agents,

@@ -8,7 +8,7 @@ use offshoot_engine::candidate::Candidate;
 use offshoot_engine::{Error, Run, select};
 use offshoot_history::store::Store;
 use offshoot_history::{Assessment, Settings, Verdict};
-use offshoot_model::{Budget, ErrorKind};
+use offshoot_model::{Budget, ErrorKind, Usage};
 use offshoot_sandbox::Backend;
 use serde::Serialize;
 use serde_json::json;
@@ -68,7 +68,7 @@ pub struct RealRuns<'a> {
     /// The settings for a selector, a checkout and its issue.
     pub settings: &'a (dyn Fn(&'static str, &Path, String) -> Result<Settings> + Sync),
     /// Is given each task's id, the reason for its choice, and its cost.
-    pub on_choice: &'a (dyn Fn(&str, &str, Option<f64>) + Sync),
+    pub on_choice: &'a (dyn Fn(&str, &str, &Usage) + Sync),
 }
 
 impl Experiment<'_> {
@@ -159,9 +159,9 @@ impl RealRuns<'_> {
             true => solved.map(|()| tree.verdict.as_deref().cloned().unwrap_or_default())?,
             false => Verdict { reason: "not judged, because the budget ran out".into(), ..by_evidence(task) },
         };
-        let (said, cost) = ([&tree.notices[..], std::slice::from_ref(&verdict.reason)].concat(), tree.usage().cost_usd);
-        (self.on_choice)(&task.instance_id, &said.join("\n  "), cost);
-        Ok(Choice { judged: Some(judged), ..Choice::of(task, verdict, cost) })
+        let (said, usage) = ([&tree.notices[..], std::slice::from_ref(&verdict.reason)].concat(), tree.usage());
+        (self.on_choice)(&task.instance_id, &said.join("\n  "), &usage);
+        Ok(Choice { judged: Some(judged), ..Choice::of(task, verdict, usage.cost_usd) })
     }
 }
 

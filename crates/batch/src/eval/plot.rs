@@ -1,5 +1,7 @@
 //! Takes curves of resolve rate against some quantity, and gives them as SVG.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use minijinja::Environment;
 use minijinja::value::Serde;
@@ -11,6 +13,8 @@ const WIDTH: f64 = 630.0;
 const BOTTOM: f64 = 330.0;
 const HEIGHT: f64 = 280.0;
 const KEYS_IN_A_ROW: usize = 4;
+/// How far a dot shows around one that is drawn over it.
+const RIM: f64 = 2.0;
 
 pub struct Plot {
     pub title: String,
@@ -45,22 +49,36 @@ impl Plot {
         let share = |value: f64, ticks: &[f64]| (value - ticks[0]) / (ticks[ticks.len() - 1] - ticks[0]);
         let x = |value: f64| (LEFT + share(value, &ticks) * WIDTH).round();
         let y = |percent: f64| (BOTTOM - share(percent, &rates) * HEIGHT).round();
-        let curves = self.curves.iter().enumerate().map(|(index, curve)| {
-            let dots =
-                curve.dots.iter().map(|it| json!({ "x": x(it.x), "y": y(it.resolved * 100.0), "label": it.label }));
+        // Selectors often tie, and one that a later curve covered would seem to be missing.
+        let mut widest_at = HashMap::<_, f64>::new();
+        let curves = self.curves.iter().enumerate().rev().map(|(index, curve)| {
+            let usual: f64 = if curve.dots.len() == 1 {
+                6.0
+            } else if curve.is_reference {
+                2.0
+            } else {
+                3.5
+            };
+            let dots = curve.dots.iter().map(|dot| {
+                let (x, y) = (x(dot.x), y(dot.resolved * 100.0));
+                let widest = widest_at.entry((x as i64, y as i64)).or_insert(0.0);
+                *widest = if curve.is_reference { usual } else { usual.max(*widest + RIM) };
+                json!({ "x": x, "y": y, "radius": *widest, "label": dot.label })
+            });
             json!({
                 "name": curve.name,
                 "is_reference": curve.is_reference,
-                "radius": if curve.dots.len() == 1 { 6.0 } else if curve.is_reference { 2.0 } else { 3.5 },
                 "dots": Vec::from_iter(dots),
                 "key": { "x": 64 + index % KEYS_IN_A_ROW * 160, "y": 392 + index / KEYS_IN_A_ROW * 18 },
             })
         });
+        let mut curves = Vec::from_iter(curves);
+        curves.reverse();
         let values = json!({
             "title": self.title,
             "axis": self.axis,
             "height": 392 + self.curves.len().div_ceil(KEYS_IN_A_ROW) * 18,
-            "curves": Vec::from_iter(curves),
+            "curves": curves,
             "ticks": Vec::from_iter(ticks.iter().map(|tick| json!({ "at": x(*tick), "text": tick.to_string() }))),
             "rates": Vec::from_iter(rates.iter().map(|rate| json!({ "at": y(*rate), "percent": rate.to_string() }))),
         });
@@ -81,6 +99,19 @@ fn ticks(low: f64, high: f64, least_step: f64) -> Vec<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_curve_that_ties_with_a_later_one_shows_around_it() {
+        let curve = |rates: [f64; 2]| Curve {
+            name: String::new(),
+            is_reference: false,
+            dots: [0, 1].map(|at| Dot { x: at as f64, resolved: rates[at], label: None }).into(),
+        };
+        let curves = vec![curve([0.2, 0.4]), curve([0.2, 0.6])];
+        let svg = Plot { title: String::new(), axis: "", least_step: 1.0, curves }.svg().unwrap();
+        let radii: Vec<_> = svg.split(" r=\"").skip(1).map(|rest| &rest[..3]).collect();
+        assert_eq!(radii, ["5.5", "3.5", "3.5", "3.5"]);
+    }
 
     #[test]
     fn ticks_are_round_and_span_the_values() {

@@ -89,7 +89,7 @@ impl Experiment<'_> {
             let pool = self.review_pool(settings, task, labels, scratch.path());
             let pool = pool.with_context(|| format!("cannot review {}", task.instance_id))?;
             spent += pool.usage.cost_usd.unwrap_or_default();
-            (runs.on_choice)(&task.instance_id, &pool.verdict.reason, pool.usage.cost_usd);
+            (runs.on_choice)(&task.instance_id, &pool.verdict.reason, &pool.usage);
             pools.push(pool);
         }
         let score = |result: fn(&ReviewedPool) -> AutoResult| {

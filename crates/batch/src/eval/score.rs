@@ -50,7 +50,7 @@ pub struct Score {
     pub perfect: f64,
     /// The share of the way from random to perfect; null if they are the same.
     pub gap_closed: Option<f64>,
-    /// Its 95% interval, from resampling the tasks.
+    /// Its 95% interval, from resampling the tasks; null if that gives one figure alone.
     pub gap_closed_interval: Option<[f64; 2]>,
 }
 
@@ -68,14 +68,17 @@ impl Score {
     }
 }
 
-/// The 95% interval of a figure, from resampling the tasks. There is none if the figure never has a value.
+/// The 95% interval of a figure, from resampling the tasks.
+///
+/// There is none if the resamples agree, as they must with one task. That shows too few tasks, and not certainty.
 pub fn interval<T: Copy>(tasks: &[T], figure: impl Fn(&[T]) -> Option<f64>) -> Option<[f64; 2]> {
     let mut random = fastrand::Rng::with_seed(0);
     let resample = |_| figure(&Vec::from_iter(tasks.iter().map(|_| tasks[random.usize(..tasks.len())])));
     let mut figures: Vec<_> = (0..RESAMPLES).filter_map(resample).collect();
     figures.sort_by(f64::total_cmp);
     let tail = figures.len() / 40;
-    (!figures.is_empty()).then(|| [figures[tail], figures[figures.len() - 1 - tail]])
+    let (low, high) = (*figures.get(tail)?, figures[figures.len() - 1 - tail]);
+    (high - low > 1e-9).then_some([low, high])
 }
 
 fn sum(results: impl Iterator<Item = TaskResult>) -> TaskResult {
@@ -93,6 +96,12 @@ fn gap_closed(TaskResult { chosen, random, perfect }: TaskResult) -> Option<f64>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn tasks_that_all_came_out_alike_give_no_interval() {
+        let score = Score::of(&[Labels(vec![true, false, false]).judge(Some(1)); 2]);
+        assert!(score.gap_closed.is_some() && score.gap_closed_interval.is_none());
+    }
 
     #[test]
     fn the_interval_has_the_width_that_theory_gives() {

@@ -179,7 +179,7 @@ impl Eval {
             home: store.home(),
             total_budget: self.total_budget(),
             settings: &settings,
-            on_choice: &|id, reason, cost| terminal::say(&format!("{id}: {reason} ({})", words::cost(cost))),
+            on_choice: &|id, reason, usage| terminal::say(&format!("{id}: {reason} ({})", words::spent(usage))),
         };
         let experiment = Experiment {
             clones: self.pools.repos.as_deref(),

@@ -4,7 +4,7 @@ use offshoot_batch::eval::{AsRun, BatchReport, Comparison, Cost, Row, SelectorPo
 use offshoot_history::text::count;
 
 use super::line::{self, BOLD, DOUBT, Line};
-use super::scores::percent;
+use super::scores::{gap_interval, percent};
 use super::words;
 
 pub fn tables(report: &BatchReport) -> Vec<Line> {
@@ -70,13 +70,8 @@ fn selectors(report: &BatchReport) -> Vec<Line> {
         let Some(score) = &selector.score else {
             return vec![selector.selector.clone(), format!("{} of {} judged", point.judged, report.tasks)];
         };
-        let gap = score.gap_closed.map(percent).into_iter();
-        let interval = score.gap_closed_interval.map(|[low, high]| format!("{} to {}", percent(low), percent(high)));
-        [selector.selector.clone(), percent(score.resolved), spent(point.cost)]
-            .into_iter()
-            .chain(gap)
-            .chain(interval)
-            .collect()
+        let gap = score.gap_closed.into_iter().flat_map(|gap| [percent(gap), gap_interval(score)]);
+        [selector.selector.clone(), percent(score.resolved), spent(point.cost)].into_iter().chain(gap).collect()
     });
     table(headings.map(String::from).to_vec(), rows)
 }
@@ -84,14 +79,15 @@ fn selectors(report: &BatchReport) -> Vec<Line> {
 fn comparison(comparison: &Comparison) -> Vec<Line> {
     let Comparison { this, other, .. } = comparison;
     let signed = |share: f64| format!("{:+.1}", 100.0 * share);
-    let figure = |value: f64, unit: &str, [low, high]: [f64; 2]| {
-        format!("{}{unit} (95% interval {} to {})", signed(value), signed(low), signed(high))
+    let figure = |value: f64, unit: &str, interval: Option<[f64; 2]>| {
+        let interval = interval.map_or("unknown".into(), |[low, high]| format!("{} to {}", signed(low), signed(high)));
+        format!("{}{unit} (95% interval {interval})", signed(value))
     };
     let mut lines = table(batch_headings(comparison.tasks), [batch_row(other), batch_row(this)]);
-    let resolved = figure(comparison.difference, " points", comparison.difference_interval);
+    let resolved = figure(comparison.difference, " points", Some(comparison.difference_interval));
     lines.push(Line::plain(format!("Resolved by {}: {resolved}.", this.batch)));
-    let cost = comparison.cost_change.zip(comparison.cost_change_interval);
-    lines.extend(cost.map(|(change, interval)| Line::plain(format!("Its cost: {}.", figure(change, "%", interval)))));
+    let cost = comparison.cost_change.map(|change| figure(change, "%", comparison.cost_change_interval));
+    lines.extend(cost.map(|change| Line::plain(format!("Its cost: {change}."))));
     for (batch, ids) in [(&this.batch, &comparison.only_this), (&other.batch, &comparison.only_other)] {
         lines.extend(
             (!ids.is_empty()).then(|| Line::plain(format!("Only {batch} resolves {}.", words::some_of(ids, 10)))),
@@ -104,6 +100,8 @@ fn caveats(report: &BatchReport) -> Vec<Line> {
     let points = report.by_attempts.iter().chain(&report.by_iterations).flat_map(|row| &row.selectors);
     let caveats = [
         (report.unfinished, "Unfinished tasks that are left out"),
+        (report.outgrown, "Tasks that have not had the raised -n, and count only under --sizes within their own"),
+        (report.cut_by_budget, "Tasks that their budget stopped, which count with the attempts that they made"),
         (report.harness_errors, "Candidates that the harness failed on, which count as unresolved"),
         (report.ungraded, "There are no curves until `offshoot export` has had every candidate graded. Still to grade"),
         (

@@ -75,9 +75,11 @@ fn auto_table(auto: &AutoReport) -> Vec<String> {
 }
 
 fn gap(score: &Score) -> String {
-    let both = score.gap_closed.zip(score.gap_closed_interval);
-    both.map(|(gap, [low, high])| format!("{:>12}   {} to {}", percent(gap), percent(low), percent(high)))
-        .unwrap_or_default()
+    score.gap_closed.map(|gap| format!("{:>12}   {}", percent(gap), gap_interval(score))).unwrap_or_default()
+}
+
+pub fn gap_interval(score: &Score) -> String {
+    score.gap_closed_interval.map_or("unknown".into(), |[low, high]| format!("{} to {}", percent(low), percent(high)))
 }
 
 pub fn percent(share: f64) -> String {

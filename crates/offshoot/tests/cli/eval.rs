@@ -38,7 +38,7 @@ fn a_budget_that_runs_out_says_how_many_tasks_were_judged_and_gives_no_score() {
     // Each call costs a dollar.
     let flags =
         ["--selector", "judge", "--no-test", "--price", "0,1000", "--max-output-tokens", "1000", "--budget", "1.5"];
-    let table = eval(&repo, &pools, &server, &flags).stdout;
+    let table = eval(&repo, &pools, &server, &flags).says("the budget ran out (0 tokens)").stdout;
     let rows: Vec<_> = table.lines().filter(|line| line.contains("judge")).collect();
     assert!(matches!(rows[..], [row] if row.contains("only 1 of the 4 tasks") && !row.contains('%')), "{table}");
     assert_eq!(server.request_count(), 1);

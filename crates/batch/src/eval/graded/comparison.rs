@@ -61,7 +61,7 @@ pub struct Comparison {
     pub difference_interval: [f64; 2],
     /// In cost, as a share of the other's: in dollars, or in tokens if either has no price. Null if that is nothing.
     pub cost_change: Option<f64>,
-    /// Its 95% interval, from resampling the pairs.
+    /// Its 95% interval, from resampling the pairs. Null if they all changed alike.
     pub cost_change_interval: Option<[f64; 2]>,
     /// The ids that this batch resolves and the other does not.
     pub only_this: Vec<String>,
@@ -73,7 +73,8 @@ impl Comparison {
     pub(super) fn of(this: &GradedBatch, other: &GradedBatch) -> Result<Comparison> {
         let problem = |task: &GradedTask| (task.record.instance_id.clone(), task.record.task_digest.clone());
         let others: HashMap<_, _> = other.tasks.iter().map(|task| (problem(task), task)).collect();
-        let pairs: Vec<_> = this.tasks.iter().filter_map(|task| Some((task, *others.get(&problem(task))?))).collect();
+        let with_all_attempts = this.tasks.iter().filter(|task| !task.is_outgrown);
+        let pairs: Vec<_> = with_all_attempts.filter_map(|task| Some((task, *others.get(&problem(task))?))).collect();
         ensure!(
             !pairs.is_empty(),
             "{} and {} have no finished task in common. Check --against",

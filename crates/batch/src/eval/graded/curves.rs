@@ -5,7 +5,7 @@ use offshoot_model::Usage;
 use serde::Serialize;
 
 use super::selectors::Picks;
-use super::tasks::GradedTask;
+use super::tasks::{GradedBatch, GradedTask};
 use crate::eval::score::TaskResult;
 
 /// How many points a curve against iterations has.
@@ -42,7 +42,7 @@ pub struct Row {
     pub random: f64,
     /// The share with a right candidate so far.
     pub perfect: f64,
-    /// The chance of one among `size` drawn from all the candidates. Null against iterations.
+    /// The chance of one among `size` drawn from all the candidates. Null unless they are independent samples.
     pub pass_at_k: Option<f64>,
     /// In the order in which they were named.
     pub selectors: Vec<SelectorPoint>,
@@ -107,7 +107,8 @@ impl Size {
     }
 
     /// `picks` has an entry for each task, and in that one for each of the `selectors`.
-    pub fn row(self, tasks: &[GradedTask], selectors: &[&str], picks: &[Vec<Picks>]) -> Row {
+    pub fn row(self, batch: &GradedBatch, selectors: &[&str], picks: &[Vec<Picks>]) -> Row {
+        let tasks = &batch.tasks;
         let mean = |figure: &dyn Fn(&GradedTask) -> f64| tasks.iter().map(figure).sum::<f64>() / tasks.len() as f64;
         let unchosen =
             |task: &GradedTask| self.stage_of(task).map(|it| task.stages[it].labels.judge(None)).unwrap_or_default();
@@ -122,16 +123,15 @@ impl Size {
                 cost: Cost::mean(results.into_iter().map(|(_, usage)| usage)),
             }
         };
-        let (size, pass_at_k) = match self {
-            Size::Attempts(size) => (size, Some(mean(&|task| task.last_stage().labels.chance_within(size)))),
-            Size::Iterations(size) => (size, None),
-        };
+        let (Size::Attempts(size) | Size::Iterations(size)) = self;
+        // Under the other strategies an attempt builds on earlier ones, so a later one cannot stand in for the first.
+        let are_independent = batch.settings.strategy == "sample";
         Row {
             size,
             cost: Cost::mean(tasks.iter().map(|task| self.usage_of(task))),
             random: mean(&|task| unchosen(task).random),
             perfect: mean(&|task| unchosen(task).perfect),
-            pass_at_k,
+            pass_at_k: are_independent.then(|| mean(&|task| task.last_stage().labels.chance_within(size))),
             selectors: selectors.iter().enumerate().map(point).collect(),
         }
     }

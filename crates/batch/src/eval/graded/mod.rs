@@ -46,6 +46,10 @@ pub struct BatchReport {
     pub tasks: usize,
     /// How many others were begun, and are left out.
     pub unfinished: usize,
+    /// How many have not had all of a raised `-n`. Each is left out unless it has had every size that was named.
+    pub outgrown: usize,
+    /// How many were stopped by their budget. At larger sizes they count with the attempts that they made.
+    pub cut_by_budget: usize,
     /// The candidates that have no grade. Unless there are none, only the batch's own choices are scored.
     pub ungraded: usize,
     /// The candidates that the harness failed on, which count as unresolved.
@@ -104,8 +108,9 @@ pub struct TaskRow {
 impl BatchExperiment<'_> {
     /// Scores the batch in `directory`.
     pub fn run(&self, directory: &Directory) -> Result<BatchReport> {
-        let load = |directory| GradedBatch::load(directory, self.only, self.reports);
-        let (batch, other) = (load(directory)?, self.against.as_ref().map(load).transpose()?);
+        let load = |directory, sizes| GradedBatch::load(directory, self.only, self.reports, sizes);
+        let batch = load(directory, self.sizes)?;
+        let other = self.against.as_ref().map(|other| load(other, &[])).transpose()?;
         let against = other.map(|other| Comparison::of(&batch, &other)).transpose()?;
         let (tasks, names) = (&batch.tasks[..], &self.selectors.names[..]);
         let ungraded = tasks.iter().map(|task| task.ungraded).sum();
@@ -122,7 +127,7 @@ impl BatchExperiment<'_> {
         let wanted =
             |task: &GradedTask| by_attempts.iter().chain(&by_iterations).filter_map(|it| it.stage_of(task)).collect();
         let picks = self.selectors.choose(&batch, self.reports, wanted)?;
-        let rows = |sizes: &[Size]| sizes.iter().map(|size| size.row(tasks, names, &picks)).collect();
+        let rows = |sizes: &[Size]| sizes.iter().map(|size| size.row(&batch, names, &picks)).collect();
         let largest = by_attempts.last().copied().unwrap_or(Size::Attempts(usize::MAX));
         let score = |(index, name): (usize, &&str)| {
             let results = tasks.iter().zip(&picks).map(|(task, picks)| Some(largest.result_of(task, &picks[index])?.0));
@@ -135,6 +140,8 @@ impl BatchExperiment<'_> {
             settings: batch.settings.clone(),
             tasks: tasks.len(),
             unfinished: batch.unfinished,
+            outgrown: batch.outgrown,
+            cut_by_budget: tasks.iter().filter(|task| task.is_cut_by_budget()).count(),
             ungraded,
             harness_errors: tasks.iter().map(|task| task.errors).sum(),
             as_run: AsRun::of(&batch, &Vec::from_iter(tasks)),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use offshoot_engine::outcome::Savings;
 use offshoot_history::store::StoredRun;
-use offshoot_history::{Node, Role, Settings, Tree, text};
+use offshoot_history::{Node, Role, Settings, StopReason, Tree, text};
 use offshoot_model::Usage;
 
 use crate::directory::{Directory, StoredTask};
@@ -23,6 +23,8 @@ pub struct GradedBatch {
     pub tasks: Vec<GradedTask>,
     /// The tasks that were begun, and are left out.
     pub unfinished: usize,
+    /// The finished tasks that have not had all of a raised `-n`, whether or not they are left out.
+    pub outgrown: usize,
 }
 
 pub struct GradedTask {
@@ -30,6 +32,8 @@ pub struct GradedTask {
     pub run: StoredRun,
     /// By the patch that the batch chose.
     pub is_resolved: bool,
+    /// It used up a smaller `-n` than the batch has now.
+    pub is_outgrown: bool,
     pub usage_by_role: BTreeMap<Role, Usage>,
     pub savings: Savings,
     /// There is at least one.
@@ -52,18 +56,25 @@ pub struct GradedStage {
 }
 
 impl GradedBatch {
-    /// Reads the tasks whose id contains `only`.
-    pub fn load(directory: &Directory, only: &str, reports: &[PathBuf]) -> Result<GradedBatch> {
+    /// Reads the tasks whose id contains `only`, and that were allowed the largest of `sizes`, or else all of `-n`.
+    pub fn load(directory: &Directory, only: &str, reports: &[PathBuf], sizes: &[usize]) -> Result<GradedBatch> {
         let (mut stored, path) = (directory.tasks()?, directory.path().display());
-        let unfinished = || format!("{path} has no finished task whose id contains `{only}`. Run the batch first");
-        let settings = settings::recorded(directory, &Settings::default()).with_context(unfinished)?;
-        let (directory, grades) =
-            (directory.clone().wanting(settings.attempts), Grades::with_reports(directory, reports)?);
+        let none_finished = || format!("{path} has no finished task whose id contains `{only}`. Run the batch first");
+        let settings = settings::recorded(directory, None).with_context(none_finished)?;
+        let grades = Grades::with_reports(directory, reports)?;
+        let needed = sizes.iter().max().map_or(settings.attempts, |size| settings.attempts.min(*size));
         stored.retain(|task| task.id.contains(only));
-        let (begun, mut tasks, mut ungraded) = (stored.len(), Vec::new(), 0);
+        let (mut tasks, mut unfinished, mut outgrown, mut ungraded) = (Vec::new(), 0, 0, 0);
         for StoredTask { record, run, .. } in stored {
-            let record = record.map(|record| directory.as_wanted(record)).filter(|record| record.finished);
-            let Some((record, run)) = record.zip(run) else { continue };
+            let Some((record, run)) = record.filter(|record| record.finished).zip(run) else {
+                unfinished += 1;
+                continue;
+            };
+            let is_outgrown = record.ran_out_before(settings.attempts);
+            outgrown += usize::from(is_outgrown);
+            if record.ran_out_before(needed) {
+                continue;
+            }
             ungraded += usize::from(grades.of(&record.instance_id, &record.patch).is_none());
             let mut tree = run.database()?.tree()?;
             if tree.stopped_early() {
@@ -71,16 +82,16 @@ impl GradedBatch {
                 let allowed = &mut std::sync::Arc::make_mut(&mut tree.settings).attempts;
                 *allowed = settings.attempts.max(*allowed);
             }
-            tasks.push(GradedTask::of(record, run, &tree, &grades));
+            tasks.push(GradedTask::of(record, run, &tree, &grades, is_outgrown));
         }
-        ensure!(!tasks.is_empty(), unfinished());
-        let tasks_in_all = text::count(tasks.len(), "task");
         ensure!(
-            ungraded == 0,
-            "in {ungraded} of {tasks_in_all}, the chosen patch has no grade. {}",
-            advice(&directory)
+            !tasks.is_empty() || outgrown == 0,
+            "no task of {path} has had {needed} attempts yet. Run the batch again, or give smaller --sizes"
         );
-        Ok(GradedBatch { unfinished: begun - tasks.len(), directory, settings, tasks })
+        ensure!(!tasks.is_empty(), none_finished());
+        let tasks_in_all = text::count(tasks.len(), "task");
+        ensure!(ungraded == 0, "in {ungraded} of {tasks_in_all}, the chosen patch has no grade. {}", advice(directory));
+        Ok(GradedBatch { directory: directory.clone(), settings, tasks, unfinished, outgrown })
     }
 
     /// The directory's name.
@@ -92,14 +103,14 @@ impl GradedBatch {
 /// What to do about patches with no grade.
 pub fn advice(directory: &Directory) -> String {
     format!(
-        "Run the harness on each file that `offshoot export {} -o candidates` prints, and give --reports its `logs` \
-         directory. To count its errors as unresolved, give its summaries too",
+        "Run the harness on each file that `offshoot export {} -o candidates` prints, with the file's name less \
+         `.jsonl` as --run_id, and give --reports its `logs` directory. To count its errors as unresolved, give its summaries too",
         directory.path().display()
     )
 }
 
 impl GradedTask {
-    fn of(record: Record, run: StoredRun, tree: &Tree, grades: &Grades) -> GradedTask {
+    fn of(record: Record, run: StoredRun, tree: &Tree, grades: &Grades, is_outgrown: bool) -> GradedTask {
         let (id, usage_by_iteration, mut known) = (&record.instance_id, usage_by_iteration(tree), HashMap::new());
         let mut label =
             |patch: String| *known.entry(patch).or_insert_with_key(|it| grades.of(id, it)) == Some(Grade::Resolved);
@@ -115,6 +126,7 @@ impl GradedTask {
         let stages = Stage::all_of(tree).into_iter().map(graded).collect();
         GradedTask {
             is_resolved: grades.of(id, &record.patch) == Some(Grade::Resolved),
+            is_outgrown,
             usage_by_role: tree.usage_by_role.clone(),
             savings: Savings::of(tree),
             stages,
@@ -134,6 +146,10 @@ impl GradedTask {
     /// The last stage within this many iterations. There is none until a path is finished or the search ends.
     pub fn stage_within_iterations(&self, iterations: usize) -> Option<usize> {
         self.stages.iter().rposition(|stage| stage.iterations <= iterations)
+    }
+
+    pub fn is_cut_by_budget(&self) -> bool {
+        self.record.stopped == Some(StopReason::Budget)
     }
 
     pub fn last_stage(&self) -> &GradedStage {

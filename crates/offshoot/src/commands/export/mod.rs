@@ -26,9 +26,9 @@ Examples:
 pub struct Export {
     #[command(flatten)]
     which: WhichRun,
-    /// The format of a run's files
-    #[arg(long, value_enum, default_value = "atif", ignore_case = true)]
-    format: Format,
+    /// The format of a run's files [default: atif]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
     /// Where the files go; their paths are printed
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
@@ -50,7 +50,7 @@ impl Export {
             return self.write_candidates(&batch);
         }
         let stored = self.which.find(directory)?;
-        let exporter = match self.format {
+        let exporter = match self.format.unwrap_or(Format::Atif) {
             Format::Atif => atif::Exporter::open(&stored)?,
         };
         let mut trajectories = exporter.trajectories().peekable();
@@ -66,6 +66,11 @@ impl Export {
     }
 
     fn write_candidates(&self, batch: &Directory) -> Result<Status> {
+        ensure!(
+            self.format.is_none(),
+            "--format is for one run, and a batch is written as predictions. Leave it out, or name {}/tasks/ID",
+            batch.path().display()
+        );
         let Exported { files, written, graded } = offshoot_batch::export(batch, &self.output, self.all)?;
         terminal::say(&format!("Distinct patches written: {written}. Graded already: {graded}."));
         files.iter().try_for_each(|file| terminal::print(&format!("{}\n", file.display())))?;

@@ -165,6 +165,49 @@ fn raising_n_pays_only_for_the_new_attempts_and_earlier_grades_still_count() {
 }
 
 #[test]
+fn a_larger_n_that_was_tried_on_some_tasks_leaves_all_to_be_scored_at_the_old_sizes() {
+    let (batch, server) = graded(&["-n", "2"]);
+    run(&batch, &server, &["-n", "3", "--slice", "1:"]).success();
+    let report = eval(&batch, &["--reports", "logs", "--json"]).success().json();
+    assert_eq!(["tasks", "outgrown", "unfinished"].map(|it| report[it].as_u64().unwrap()), [1, 1, 0]);
+    assert!(eval(&batch, &[]).success().stdout.contains("under --sizes within their own: 1"));
+    eval(&batch, &["--only", "t0"]).exits(2).says("smaller --sizes");
+
+    let report = eval(&batch, &["--sizes", "1,2", "--against", OUTPUT, "--json"]).success().json();
+    assert_eq!((&report["tasks"], &report["against"]["tasks"]), (&json!(2), &json!(1)));
+    assert_eq!(column(&report["by_attempts"], "/random"), [0.5, 0.25]);
+}
+
+#[test]
+fn tasks_that_their_budget_stopped_are_counted() {
+    let (batch, _server) = graded(&["-n", "20", "--budget", "1", "--slice", ":1"]);
+    let table = eval(&batch, &["--reports", "logs"]).success().stdout;
+    assert!(table.contains("their budget stopped, which count with the attempts that they made: 1"), "{table}");
+}
+
+#[test]
+fn a_tasks_own_report_is_read_as_the_harness_writes_it_on_windows() {
+    let (batch, _server) = graded(&["-n", "1", "--slice", "1:"]);
+    let run = fs::read_dir(batch.repo.beside("logs/run_evaluation")).unwrap().next().unwrap().unwrap();
+    let [patch, report] =
+        ["patch.diff", "report.json"].map(|it| run.path().join("offshoot__chat__scripted/t1").join(it));
+    fs::write(&patch, format!("\u{feff}{}", fs::read_to_string(&patch).unwrap().replace('\n', "\r\n"))).unwrap();
+    let report = eval(&batch, &["--reports", report.to_str().unwrap(), "--json"]).success().json();
+    assert_eq!(report["as_run"]["resolved"], 1.0);
+    batch.offshoot.run(&["export", OUTPUT, "-o", "out", "--format", "atif"]).exits(2).says("/tasks/ID");
+}
+
+#[test]
+fn a_directory_of_the_first_release_is_scored_with_its_own_models_and_settings() {
+    let (batch, server) =
+        graded(&["-n", "2", "--slice", "1:", "--max-steps", "9", "--role-model", "selector=chat/judge"]);
+    fs::remove_file(batch.output("settings.json")).unwrap();
+    let report = eval(&batch, &["--reports", "logs", "--selector", "judge", "--json"]).success().json();
+    assert_eq!(report["settings"]["max_steps"], 9);
+    assert!(server.prompts().last().unwrap().raw.contains(r#""model":"judge""#));
+}
+
+#[test]
 fn after_n_is_raised_branches_start_from_the_edits_of_steps_that_were_cleaned_up() {
     let batch = Batch::of(1);
     let steps =
@@ -261,6 +304,7 @@ fn tree_search_is_scored_against_iterations_and_its_saving_may_be_negative() {
     assert_eq!(column(rows, "/selectors/0/resolved"), perfect);
     assert!(cost.is_sorted() && (cost[cost.len() - 1] - 0.01 * before as f64).abs() < 1e-6, "{cost:?}");
     assert_eq!((server.request_count(), column(&report["by_attempts"], "/size")), (before, vec![1.0, 2.0]));
+    assert!(report["by_attempts"][0]["pass_at_k"].is_null(), "its paths are not independent");
     assert!(batch.repo.beside("figures/iterations.svg").exists());
 
     let outcome = batch.offshoot.run(&["show", "the output/tasks/t0", "--json"]).success().json();
