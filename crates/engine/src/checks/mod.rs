@@ -171,7 +171,7 @@ impl Checker {
         self.check_at_least(executor, candidate, Depth::Screening)
     }
 
-    /// [`Checker::check`] with as much of each suite as fits in the time left. From now on `check` gives this result.
+    /// [`Checker::check`] with as much of each suite as fits in the time limit. From now on `check` gives this result.
     pub fn final_run(&self, candidate: &Candidate) -> Result<Checks> {
         if candidate.changes.is_empty() {
             return Ok(Checks::default());
@@ -184,7 +184,10 @@ impl Checker {
                 return Ok(screened);
             }
         }
-        self.check_at_least(self.executor(), candidate, Depth::Final)
+        // A suite that fits in the limit runs whole, however much of the time went on other checks.
+        let main = self.executor().setup.main.as_ref().filter(|_| self.settings.tests != Tests::Off);
+        let fits = main.map(|suite| scope::is_slow_but_fits(self.unhurried(), suite)).transpose()? == Some(true);
+        self.check_at_least(if fits { self.unhurried() } else { self.executor() }, candidate, Depth::Final)
     }
 
     /// Screens a patch in the time left, which may narrow the tests, and if that is too little, past the limit.

@@ -79,7 +79,7 @@ pub fn choose<'a>(
     if depth == Depth::Final && may_fit(executor, suite, &first) {
         if executor.checker.workers.0 > 1 {
             // The base may still be running, and the patch need not wait for it.
-            let early = executor.taking(RUN_SHARE);
+            let early = executor.taking(RUN_SHARE).within(executor.limits().command);
             // With no pace to go by yet, only the clock stops a run: it is too early to call one a hang.
             let limits = Limits { command: early.limits().command * 2, ..early.limits() };
             let run = |code: &&Code| if_time(early.test(code, &job, limits));
@@ -162,15 +162,27 @@ fn bytes_run(executor: TestExecutor, report: &Report) -> (usize, u64) {
     (files.len(), files.iter().filter_map(|file| executor.setup.project.files.get(*file)).sum())
 }
 
+/// Whether the suite is too slow to screen by, and still seems to fit in the time limit.
+pub fn is_slow_but_fits(executor: TestExecutor, suite: &Suite) -> Result<bool> {
+    let first = first_try(executor, suite)?;
+    let fits =
+        || projected_seconds(executor, suite, &first).is_none_or(|it| it <= executor.limits().command.as_secs_f64());
+    Ok(first.exit.is_none() && can_narrow(executor, suite) && fits())
+}
+
 /// False only if the pace of a run that was cut short puts the whole well over the time left, since paces vary.
 fn may_fit(executor: TestExecutor, suite: &Suite, first: &Report) -> bool {
+    let left = executor.to_the_end().time_left().min(executor.limits().command);
+    projected_seconds(executor, suite, first).is_none_or(|seconds| seconds <= 1.5 * left.as_secs_f64())
+}
+
+/// How long the whole suite takes at the pace of a run that was cut short, if that shows a pace.
+fn projected_seconds(executor: TestExecutor, suite: &Suite, first: &Report) -> Option<f64> {
     let (files, _) = bytes_run(executor, first);
-    let projected = first.seconds * test_files(executor, suite).len() as f64 / files.max(1) as f64;
     // Python's runners report as they go, so a large suite that has hardly begun is far from its end.
     let is_pace_known =
         files >= FILES_TO_JUDGE_PACE || suite.family() == Some(Family::Python) && is_large(executor, suite);
-    !is_pace_known
-        || projected <= 1.5 * executor.checker.clock.end.saturating_sub(executor.checker.clock.reading()).as_secs_f64()
+    is_pace_known.then(|| first.seconds * test_files(executor, suite).len() as f64 / files.max(1) as f64)
 }
 
 /// The test files nearest to the changes, up to a number and a size, and those that the changes touch.

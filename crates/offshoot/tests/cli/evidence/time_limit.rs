@@ -57,6 +57,21 @@ fn a_leader_that_there_was_no_time_for_is_tested_past_the_limit_and_gives_way() 
 }
 
 #[test]
+fn a_suite_that_fits_the_limit_runs_whole_on_the_winner_when_other_checks_have_used_the_time() {
+    let slow = ["a", "b", "c", "d"].map(|name| format!("  def test_{name}(s): time.sleep(0.6)\n")).concat();
+    let far = format!(
+        "import time, unittest\nclass T(unittest.TestCase):\n{slow}  def test_far(s):\n    \
+        assert eval('__import__(\"st\" \"ats\").me' 'an([9, 9])') == 9\n"
+    );
+    let repo = buggy_with(&[("tests/test_far.py", "", &far)]);
+    let check = "grep -qF ' // ' stats.py || sleep 17";
+    let chosen =
+        select(&repo, &[&[mean("sum(values) / len(values) % 9")]], &["--check", check, "--test-timeout", "20"]);
+    assert_eq!(chosen.checks(0).regressions, ["tests.test_far.T.test_far"], "{}", chosen.outcome.stderr);
+    chosen.outcome.exits(1);
+}
+
+#[test]
 fn a_patch_that_hangs_a_slow_suite_fails() {
     let chosen = select_among(&Repo::buggy(), &["__import__('time').sleep(600)".into()], &SLOW_SUITE);
     chosen.outcome.exits(1).says("breaks (the test command)");
