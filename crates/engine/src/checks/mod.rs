@@ -50,6 +50,7 @@ use crate::services::{Journal, Memos, Services, Workers};
 
 const MOST_FAILING: usize = 10;
 const LONGEST_NAME: usize = 200;
+const LONGEST_OUTPUT: usize = 1_500;
 /// Once this share of the time is spent, no further patch is screened or cross-run. The rest is the winner's.
 const COMPARING_SHARE: f64 = 0.5;
 
@@ -117,7 +118,10 @@ impl Checker {
         let sentence = match base.exit {
             None => return,
             Some(0) if names.is_empty() => String::new(),
-            _ if names.is_empty() => "The test command fails already, before any change.".into(),
+            _ if names.is_empty() => {
+                let output = text::clip(base.output.trim(), LONGEST_OUTPUT);
+                format!("The test command fails already, before any change. It prints:\n{output}")
+            }
             _ => format!("These tests fail already, before any change: {}", text::some_of(&names, MOST_FAILING)),
         };
         self.failing_on_base.get_or_init(|| sentence);

@@ -146,7 +146,13 @@ impl File<'_, '_> {
         let last = line_at(&edited, inverse.range.end) + LINES_AROUND_AN_EDIT;
         self.save(&edited, Some(inverse))?;
         self.check_syntax(Some(content), &edited);
-        Ok(format!("Edited {}:\n{}", self.path, numbered(&edited, first, last)))
+        // The model has just written the middle of a long edit, and needs to see only how its ends fit.
+        let edge = 2 * LINES_AROUND_AN_EDIT;
+        let shown = match last - first > 3 * edge {
+            true => [(first, first + edge), (last - edge, last)].map(|(a, b)| numbered(&edited, a, b)).join("…\n"),
+            false => numbered(&edited, first, last),
+        };
+        Ok(format!("Edited {}:\n{shown}", self.path))
     }
 
     fn check_syntax(&mut self, before: Option<&[u8]>, after: &[u8]) {

@@ -102,3 +102,18 @@ fn bash_states_its_timeout_and_caveats_reach_the_user() {
     assert!(server.prompts()[0].body["tools"].to_string().contains("after 77 seconds"));
     assert!(offshoot.run(&["show"]).stdout.contains("Untried on Windows"));
 }
+
+#[test]
+fn a_long_edit_is_shown_by_its_ends() {
+    let text: String = (0..60).map(|index| format!("line{index}.\n")).collect();
+    let played = play(&Repo::with_files(&[("f", "top\nbottom\n")]), [Reply::insert("f", 1, &text)]);
+    played.saw(0, "top").saw(0, "line0.").saw(0, "line59.").saw(0, "bottom");
+    assert!(!played.results[0].contains("line30."));
+}
+
+#[test]
+fn a_red_command_that_names_no_tests_has_its_output_shown() {
+    let (repo, server) = (Repo::buggy(), Server::scripted([]));
+    offshoot(&repo).solve(&server, ISSUE, &[ONCE, &["--test", "echo check $((6 * 7)) is wrong; false"]].concat());
+    assert!(server.prompts()[0].mentions("check 42 is wrong"));
+}
