@@ -25,8 +25,8 @@ const FIGURES: [(&str, &[&str]); 3] = [
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many tasks of each repository, among those that have right and wrong patches
-    #[arg(long, default_value_t = 5)]
+    /// How many tasks that have right and wrong patches; up to half are SymPy's, and the rest Django's
+    #[arg(long, default_value_t = 10)]
     tasks: usize,
     /// The most iterations of tree search
     #[arg(long, default_value_t = 15)]
@@ -130,9 +130,9 @@ fn pools(context: &Context, count: usize) -> Result<Vec<Pool>> {
         let right = pool.candidates.iter().filter(|candidate| candidate.resolved).count();
         is_runnable(&pool.task) && right >= 2 && pool.candidates.len() - right >= 2
     });
-    let of = |repo: &'static str| pools.iter().filter(move |pool| pool.task.repo == repo).take(count).cloned();
-    let chosen: Vec<_> = of("django/django").chain(of("sympy/sympy")).collect();
-    ensure!(chosen.len() == 2 * count, "there are only {} such tasks. Lower --tasks", chosen.len());
+    let of = |repo: &'static str| pools.iter().filter(move |pool| pool.task.repo == repo).cloned();
+    let chosen: Vec<_> = of("sympy/sympy").take(count / 2).chain(of("django/django")).take(count).collect();
+    ensure!(chosen.len() == count, "there are only {} such tasks. Lower --tasks", chosen.len());
     Ok(chosen)
 }
 
