@@ -178,7 +178,14 @@ impl TestExecutor<'_> {
         let key = key("command", &(command, bytes_key(changes), limit.as_secs()));
         let run = || {
             let from = if changes.is_empty() { Checkpoint::default() } else { self.compiled()? };
-            self.prepare(&from, None, changes)?.map_or_else(Ok, |mut sandbox| self.timed(&mut sandbox, command, limit))
+            let timed = |mut sandbox| self.timed(&mut sandbox, command, limit);
+            match self.prepare(&from, None, changes)?.map_or_else(Ok, timed)? {
+                // This would fail the patch outright, so nothing less than its whole limit counts as a timeout.
+                stopped if stopped.exit.is_none() && !changes.is_empty() && stopped.seconds < limit.as_secs_f64() => {
+                    Err(Error::OutOfTime(Box::new(stopped)))
+                }
+                report => Ok(report),
+            }
         };
         self.checker.memos.get_or_compute(&key, || self.unless_stopped_before(&key, run))
     }

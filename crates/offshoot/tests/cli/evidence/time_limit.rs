@@ -90,6 +90,13 @@ fn a_slow_acceptance_command_verifies_the_first_attempt_and_ends_the_search() {
 }
 
 #[test]
+fn an_acceptance_command_that_needs_nearly_the_whole_limit_is_not_cut_short() {
+    let accept = "grep -qF ' // ' stats.py && exit 1; sleep 9.1";
+    let chosen = select_among(&Repo::buggy(), &fixes(1), &["--accept", accept, "--test-timeout", "10", "--no-test"]);
+    assert_eq!(chosen.verdict.verified, Verified::Accept, "{}", chosen.outcome.stderr);
+}
+
+#[test]
 fn spare_time_goes_on_repeating_the_nearest_tests() {
     let slow = "import time, unittest\nclass T(unittest.TestCase):\n  def test(s): time.sleep(4)\n";
     let repo = buggy_with(&[("tests/test_z.py", "", slow)]);
