@@ -4,6 +4,8 @@ use offshoot_history::store::StoreError;
 use offshoot_model::{ErrorKind as ModelErrorKind, ModelError};
 use offshoot_sandbox::{ErrorKind as SandboxErrorKind, SandboxError};
 
+pub(crate) const OUT_OF_TIME: &str = "the time for tests ran out. Raise --test-timeout";
+
 /// The result of anything that can stop a run.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -26,7 +28,7 @@ pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
     /// `--test-timeout` ended a run of tests, which had shown this much. The checks deal with it, so it stops no run.
-    #[error("the time for tests ran out. Raise --test-timeout")]
+    #[error("{OUT_OF_TIME}")]
     OutOfTime(Box<offshoot_testrun::Report>),
 }
 

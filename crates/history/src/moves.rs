@@ -62,9 +62,7 @@ impl Start {
     pub fn author(&self) -> String {
         self.agent.as_ref().map_or_else(|| self.model.clone(), |agent| format!("{agent} on {}", self.model))
     }
-}
 
-impl Start {
     /// What comes before the user's advice, at the end of a note.
     pub const HINT_OPENING: &str = "Advice from the user, which you should follow:\n\n";
 

@@ -18,7 +18,6 @@ pub const SLOW_SHARE: f64 = 0.1;
 
 /// A run that is stopped after this share of its own limit has timed out, and would gain little from another try.
 const FAIR_TRY: f64 = 0.75;
-pub const OUT_OF_TIME: &str = "the time for tests ran out. Raise --test-timeout";
 
 /// Tests that commit need an author, and the user's own settings are out of the sandbox's sight.
 const GIT_IDENTITY: &str =

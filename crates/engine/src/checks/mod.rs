@@ -33,7 +33,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use clock::Clock;
-use executor::{OUT_OF_TIME, TestExecutor, if_time, last_line};
+use executor::{TestExecutor, if_time, last_line};
 use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, TestPlan, Tests, text};
 use offshoot_sandbox::{Change, Workspace};
 use offshoot_syntax::{ChangeKey, bytes_key};
@@ -45,7 +45,7 @@ use setup::Setup;
 pub use suggestions::Suggestions;
 
 use crate::candidate::Candidate;
-use crate::error::Result;
+use crate::error::{OUT_OF_TIME, Result};
 use crate::services::{Journal, Memos, Services, Workers};
 
 const MOST_FAILING: usize = 10;
@@ -113,8 +113,10 @@ impl Checker {
     }
 
     fn keep_failing(&self, base: &Report) {
-        let with_cause = |name| format!("{} ({})", text::headline(name, LONGEST_NAME), last_line(&base.explain(name)));
-        let names: Vec<_> = base.named(Status::Failed).map(with_cause).collect();
+        let mut names: Vec<_> = base.named(Status::Failed).map(String::from).collect();
+        for name in names.iter_mut().take(MOST_FAILING) {
+            *name = format!("{} ({})", text::headline(name, LONGEST_NAME), last_line(&base.explain(name)));
+        }
         let sentence = match base.exit {
             None => return,
             Some(0) if names.is_empty() => String::new(),

@@ -12,11 +12,11 @@ use offshoot_syntax::paths::{file_name, is_prose};
 use offshoot_syntax::{Family, TRIPWIRE, code_key, with_tripwires};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite, is_manifest};
 
-use super::executor::{Code, Job, OUT_OF_TIME, TestExecutor, if_time};
+use super::executor::{Code, Job, TestExecutor, if_time};
 use super::probe;
 use super::regressions::{Comparison, Patch, QUICK_SECONDS};
 use super::scope::{self, Depth};
-use crate::error::Result;
+use crate::error::{OUT_OF_TIME, Result};
 use offshoot_history::TestPlan;
 
 /// The files that a patch changes in one language of one package.

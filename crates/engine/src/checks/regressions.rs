@@ -12,10 +12,10 @@ use offshoot_history::{Checks, SuiteCounts};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
 use parking_lot::Mutex;
 
-use super::executor::{Code, Job, OUT_OF_TIME, SLOW_SHARE, TestExecutor, if_time};
+use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, if_time};
 use super::names::stands_for;
 use super::scope::{self, Depth, Scope};
-use crate::error::{Error, Result};
+use crate::error::{Error, OUT_OF_TIME, Result};
 use offshoot_history::TestPlan;
 
 /// A suite this quick is repeated whole, which keeps failures that depend on the order of tests.
