@@ -76,8 +76,7 @@ fn open(batch: &Batch, instance: &Instance, mut observer: Observer) -> offshoot_
             let adjust = |old: &mut Settings| {
                 old.attempts = old.attempts.max(settings.attempts);
                 (old.coders, old.role_models) = (settings.coders, settings.role_models);
-                old.mcp_servers = settings.mcp_servers;
-                old.selector_command = settings.selector_command;
+                old.host_commands = settings.host_commands;
                 old.jobs = settings.jobs;
                 if batch.replaces_budgets {
                     (old.budget_usd, old.budget_tokens) = (settings.budget_usd, settings.budget_tokens);
@@ -107,7 +106,7 @@ fn extend_if_outgrown(store: &Store, stored: &StoredRun, settings: &Settings) ->
         return Ok(());
     }
     offshoot_sandbox::renew_run(&stored.dir)?;
-    let unstored = |old: &mut Settings| old.selector_command.clone_from(&settings.selector_command);
+    let unstored = |old: &mut Settings| old.host_commands.selector.clone_from(&settings.host_commands.selector);
     let extended = Run::reopen(store, stored, unstored, Box::new(|_, _, _| {})).and_then(|run| run.extend());
     // The next try then makes the base anew, from whatever the user has corrected.
     extended.inspect_err(|_| drop(offshoot_sandbox::release_run(&stored.dir)))

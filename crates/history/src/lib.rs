@@ -33,7 +33,7 @@ pub use review::{Review, Waiver};
 pub use settings::{
     AgentSpec, CoderKind, MAX_ATTEMPTS, MAX_ISSUE_BYTES, MctsSettings, SavedResult, Settings, Tests, UserFiles,
 };
-pub use settings::{ReplaySettings, StepWeighting};
+pub use settings::{HostCommands, ReplaySettings, StepWeighting};
 pub use step::{EditedFile, OpeningPrompt, Splice, Step, StepOutline, Undo, UndoChange};
 pub use test_plan::{TestPlan, TesterWaiver};
 pub use tree::{Attempt, Dangling, HelperConversation, Node, Spent, Tree, ValuedTree};

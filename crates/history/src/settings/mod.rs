@@ -55,9 +55,6 @@ pub struct Settings {
     pub tools: Option<Vec<String>>,
     /// The name of the rule for choosing a patch.
     pub selector: String,
-    /// The program behind the selector `command`. Never stored, for the same reasons as `mcp_servers`.
-    #[serde(skip)]
-    pub selector_command: Option<String>,
     /// How many agents vote in a round. `None` leaves that to the selector.
     pub voters: Option<usize>,
     /// The most attempts to make.
@@ -96,9 +93,18 @@ pub struct Settings {
     pub read_agents_md: bool,
     /// Replacements for prompt templates, by name.
     pub prompts: BTreeMap<String, String>,
-    /// The command of each MCP server, by name. Never stored: it may hold a token, and a run that was copied from
-    /// elsewhere must not start programs on this machine.
+    /// Never stored: a command may hold a token, and a run that was copied from elsewhere must not start programs on
+    /// this machine.
     #[serde(skip)]
+    pub host_commands: HostCommands,
+}
+
+/// The user's commands that run outside the sandbox.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct HostCommands {
+    /// The program behind the selector `command`.
+    pub selector: Option<String>,
+    /// The command of each MCP server, by name.
     pub mcp_servers: BTreeMap<String, String>,
 }
 
@@ -119,7 +125,6 @@ impl Default for Settings {
             hindsight: true,
             tools: None,
             selector: "auto".into(),
-            selector_command: None,
             voters: None,
             attempts: 5,
             jobs: 4,
@@ -139,7 +144,7 @@ impl Default for Settings {
             command_timeout_seconds: 120,
             read_agents_md: true,
             prompts: BTreeMap::new(),
-            mcp_servers: BTreeMap::new(),
+            host_commands: HostCommands::default(),
         }
     }
 }

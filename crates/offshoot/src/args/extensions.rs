@@ -40,8 +40,8 @@ pub struct McpArgs {
 
 impl McpArgs {
     pub fn apply(&self, settings: &mut Settings) {
-        settings.mcp_servers.extend(self.mcp.iter().cloned());
-        settings.mcp_servers.retain(|_, command| !command.is_empty());
+        settings.host_commands.mcp_servers.extend(self.mcp.iter().cloned());
+        settings.host_commands.mcp_servers.retain(|_, command| !command.is_empty());
     }
 }
 

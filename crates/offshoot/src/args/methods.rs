@@ -27,7 +27,7 @@ impl SelectorArgs {
     }
 
     pub fn apply(&self, settings: &mut Settings) {
-        settings.selector_command.clone_from(&self.selector_command);
+        settings.host_commands.selector.clone_from(&self.selector_command);
         settings.voters = self.voters.or(settings.voters);
         settings.mcts.paper |= self.paper;
     }

@@ -67,7 +67,7 @@ impl ReopenArgs {
     pub fn apply(&self, settings: &mut Settings) {
         settings.jobs = self.jobs.unwrap_or(settings.jobs);
         self.selector.inspect(|&name| settings.selector = name.into());
-        settings.selector_command.clone_from(&self.selector_command);
+        settings.host_commands.selector.clone_from(&self.selector_command);
         self.model.apply(settings);
         self.mcp.apply(settings);
     }

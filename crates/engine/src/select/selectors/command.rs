@@ -63,7 +63,12 @@ impl Selector for ByCommand {
 fn command_of(settings: &Settings) -> Result<&str> {
     let advice = "the selector `command` needs a program, which a run never stores. Give it with --selector-command \
                   CMD, or name another with --selector.";
-    settings.selector_command.as_deref().filter(|it| !it.trim().is_empty()).ok_or_else(|| Error::Usage(advice.into()))
+    settings
+        .host_commands
+        .selector
+        .as_deref()
+        .filter(|it| !it.trim().is_empty())
+        .ok_or_else(|| Error::Usage(advice.into()))
 }
 
 fn describe(set: &CandidateSet, index: usize) -> Value {

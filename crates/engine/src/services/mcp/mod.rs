@@ -49,7 +49,7 @@ impl McpServers {
     pub fn start(settings: &Settings, journal: &Journal) -> Result<McpServers> {
         let time_limit = Duration::from_secs(settings.command_timeout_seconds);
         let mut servers = McpServers { time_limit, ..McpServers::default() };
-        for (name, command) in settings.mcp_servers.iter().filter(|_| settings.has_model()) {
+        for (name, command) in settings.host_commands.mcp_servers.iter().filter(|_| settings.has_model()) {
             journal.doing(None, format!("starting the MCP server {name}"))?;
             servers.add(name, command, time_limit).map_err(|cause| {
                 Error::Usage(format!(

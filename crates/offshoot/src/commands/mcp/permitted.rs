@@ -4,6 +4,7 @@ use std::iter::Sum;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
+use offshoot_engine::select::{self, ModelUse};
 use offshoot_history::{Settings, Tree};
 use offshoot_sandbox::Backend;
 
@@ -44,7 +45,7 @@ impl Permitted {
             without_models: finish(without_models),
             with_models: flags.settings(&repository).map(finish).map_err(|error| exit::message(&error)),
             seed: flags.checks.seed,
-            selector: flags.checks.selector.unwrap_or("auto"),
+            selector: flags.checks.selector().unwrap_or("auto"),
             repository,
         })
     }
@@ -56,11 +57,12 @@ impl Permitted {
     }
 
     pub fn choosing(&self, with_models: bool, accept: Option<String>) -> Result<Settings> {
+        let can_run = with_models || select::named(self.selector)?.model_use() != ModelUse::Required;
         Ok(Settings {
             only_chooses: true,
             agents: Vec::new(),
             strategy: Settings::default().strategy,
-            selector: if with_models { self.selector } else { "auto" }.into(),
+            selector: if can_run { self.selector } else { "auto" }.into(),
             ..self.settings(with_models, accept)?
         })
     }

@@ -2,16 +2,14 @@
 //!
 //! The job is JSON on standard input, so nothing that a caller wrote is ever read as a flag.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
-use std::mem;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use offshoot_engine::Submission;
-use offshoot_history::{MAX_ATTEMPTS, Settings};
+use offshoot_history::{HostCommands, MAX_ATTEMPTS, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::args::OutputArgs;
@@ -49,10 +47,9 @@ pub fn offshoot(command: &str, directory: &Path) -> Result<Command> {
     Ok(offshoot)
 }
 
-pub fn spawn(mut job: Job) -> Result<Child> {
+pub fn spawn(job: Job) -> Result<Child> {
     // `Settings` leaves these out of its JSON.
-    let mcp_servers = mem::take(&mut job.settings.mcp_servers);
-    let json = serde_json::to_vec(&(&job, mcp_servers))?;
+    let json = serde_json::to_vec(&(&job, &job.settings.host_commands))?;
     let mut command = offshoot("mcp", &job.settings.repository)?;
     let child = command.arg("--worker").stdin(Stdio::piped()).stderr(Stdio::null()).spawn();
     let mut child = child.context("cannot start a run. If Offshoot was upgraded, start its MCP server again")?;
@@ -70,8 +67,8 @@ pub fn reports(child: &mut Child) -> impl Iterator<Item = Report> + use<> {
 pub fn work() -> Result<Status> {
     let output = OutputArgs { events: Some("-".into()), ..OutputArgs::default() };
     events::open(output.events.as_deref())?;
-    let (mut job, mcp_servers): (Job, BTreeMap<String, String>) = serde_json::from_reader(io::stdin().lock())?;
-    job.settings.mcp_servers = mcp_servers;
+    let (mut job, host_commands): (Job, HostCommands) = serde_json::from_reader(io::stdin().lock())?;
+    job.settings.host_commands = host_commands;
     let submissions = job.read_patches()?;
     let run = lifecycle::create(job.settings, &output)?;
     if run.settings().only_chooses {
