@@ -165,6 +165,18 @@ fn a_link_or_setting_shows_a_private_directory_only_if_git_does_not_track_it() {
 }
 
 #[test]
+fn a_link_that_an_applied_patch_added_shows_nothing() {
+    let user = User::new();
+    user.make_project("mkdir ~/private; echo +private+ >~/private/file; echo a >a.txt");
+    user.shell(
+        "cd project; ln -s ~/private target; git add target; git diff --cached >~/link.patch; git reset -q --hard
+        offshoot select ~/link.patch --no-test || true; offshoot apply --attempt 1; test -L target",
+    );
+    let (results, _) = user.solve(vec![Reply::bash("cat ~/private/file")]);
+    assert!(results[0].contains("No such file"), "{results:?}");
+}
+
+#[test]
 #[ignore = "needs wheels of setuptools and pytest in OFFSHOOT_WHEELS"]
 fn needs_packages_a_project_installed_by_pip_runs_the_attempts_code() {
     let user = User::new();

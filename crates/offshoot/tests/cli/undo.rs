@@ -54,6 +54,19 @@ fn runs_are_undone_latest_first_or_by_name_and_an_overlap_changes_nothing() {
     assert_eq!(repo.read("b.py"), "b = 1\n");
 }
 
+#[test]
+fn a_patch_that_was_stashed_during_one_undo_is_taken_back_by_the_next() {
+    let repo = Repo::with_files(&[("a.py", "a = 1\n")]);
+    let (offshoot, patch) = (offshoot(&repo), save(&repo, "given.patch", repo.patch_replacing("a.py", "1", "2")));
+    offshoot.run(&["select", &patch, "--no-test", "--apply"]).success();
+    repo.git(&["stash"]);
+    offshoot.run(&["undo"]).success().says("no longer has");
+    repo.git(&["stash", "pop"]);
+    offshoot.run(&["undo"]).success();
+    assert_eq!(repo.read("a.py"), "a = 1\n");
+    offshoot.run(&["undo"]).exits(1).says("nothing to undo");
+}
+
 const FILES: [&str; 3] = ["a.txt", "b.txt", "c.txt"];
 const LINES: usize = 24;
 

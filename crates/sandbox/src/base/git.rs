@@ -50,10 +50,8 @@ pub fn repository_root(directory: &Path) -> Result<PathBuf> {
 
 /// Whether git, run in `directory`, would take all its settings from `repository`.
 pub fn is_worktree_of(repository: &Path, directory: &Path) -> bool {
-    let real = |path: &Path| path.canonicalize().ok();
     GitDirectory::of(repository).zip(GitDirectory::of(directory)).is_some_and(|(ours, theirs)| {
-        let is_inside = |shared: PathBuf| real(&theirs.own).is_some_and(|own| own.starts_with(shared));
-        real(&theirs.shared) == real(&ours.shared) && real(&ours.shared).is_some_and(is_inside)
+        theirs.shared.canonicalize().ok() == ours.shared.canonicalize().ok() && ours.holds(&theirs)
     })
 }
 
@@ -77,6 +75,13 @@ impl GitDirectory {
         };
         let shared = own.join(names::to_path(text(&own.join("commondir")).trim()));
         own.join("HEAD").is_file().then_some(Self { own, shared })
+    }
+
+    /// Whether `other` is kept inside this one, as those of its submodules and worktrees are.
+    pub fn holds(&self, other: &GitDirectory) -> bool {
+        self.shared.canonicalize().is_ok_and(|ours| {
+            [&other.own, &other.shared].iter().all(|path| path.canonicalize().is_ok_and(|it| it.starts_with(&ours)))
+        })
     }
 
     /// Adds the copy, its tracked paths and its ignore rules to `manifest`, for a working tree at `top`.
@@ -131,8 +136,10 @@ pub(crate) fn tracked_paths(repository: &Path) -> Vec<PathBuf> {
     entries.iter().flatten().map(|entry| names::to_path(&names::from_bytes(&entry.path))).collect()
 }
 
-/// The arguments that make git list the files of the last commit.
-pub(crate) const LIST_HEAD: &[&str] = &["ls-tree", "-r", "-l", "-z", "HEAD"];
+/// The arguments that make git list the files of a commit.
+pub(crate) fn list_files(commit: &str) -> [&str; 5] {
+    ["ls-tree", "-r", "-l", "-z", commit]
+}
 
 /// A file of a commit.
 #[derive(Clone, Serialize, Deserialize)]
@@ -142,7 +149,7 @@ pub(crate) struct Committed {
     pub size: u64,
 }
 
-/// Reads what [`LIST_HEAD`] printed.
+/// Reads what [`list_files`] printed.
 pub(crate) fn parse_listing(listing: &[u8]) -> BTreeMap<String, Committed> {
     let entry = |record: &[u8]| {
         let (facts, path) = record.split_once_str("\t")?;

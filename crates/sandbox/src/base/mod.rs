@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-pub(crate) use git::{Committed, LIST_HEAD, borrowed_store, parse_listing, tracked_paths};
+pub(crate) use git::{Committed, borrowed_store, list_files, parse_listing, tracked_paths};
 pub use git::{is_worktree_of, repository_root};
 pub(crate) use ignores::{IGNORE_FILE, Ignores, rules_in};
 use manifest::{Kind, Manifest};

@@ -37,7 +37,7 @@ pub(crate) struct Uncommitted {
     pub files: BTreeMap<String, Difference>,
     /// The repository and those nested in it, innermost first.
     pub repositories: Vec<String>,
-    /// If the user has no uncommitted work, a hash of what [`git::LIST_HEAD`] printed.
+    /// If the user has no uncommitted work, a hash of what [`git::list_files`] printed.
     pub committed_as: Option<String>,
 }
 
@@ -177,7 +177,7 @@ impl Repository<'_> {
         if let Some(listing) = fs::read(&record).ok().as_deref().and_then(|it| it.strip_suffix(commit.as_bytes())) {
             return Some(listing.to_vec());
         }
-        let listing = program::output(&mut self.git(git::LIST_HEAD)).ok()?;
+        let listing = program::output(&mut self.git(&git::list_files("HEAD"))).ok()?;
         // The commit comes last, so that a file that was cut short is not used.
         let _ = fs::write(record, [&listing, commit.as_bytes()].concat());
         Some(listing)

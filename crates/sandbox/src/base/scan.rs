@@ -32,6 +32,7 @@ pub(super) struct Scanner<'a> {
     exposed: Vec<PathBuf>,
     user_home: Option<PathBuf>,
     allowance: u64,
+    distrusts_checkout: bool,
     listing: Mutex<Listing>,
     screen: Screen<'a>,
 }
@@ -62,6 +63,7 @@ impl<'a> Scanner<'a> {
                 .and_then(|home| home.canonicalize().ok())
                 .filter(|home| home.starts_with(root)),
             allowance: options.limits.pinned_ignored_bytes,
+            distrusts_checkout: options.distrusts_checkout,
             listing: Mutex::default(),
             screen: Screen::new(root, bases),
         }
@@ -71,8 +73,12 @@ impl<'a> Scanner<'a> {
     pub fn scan(self) -> Result<(Manifest, Vec<u64>)> {
         let mut manifest = Manifest::default();
         let global_excludes = git::global_excludes();
+        let ours = GitDirectory::of(self.root);
+        // A `.git` can lead to any repository or file of the user's.
+        let is_trusted = |git: &GitDirectory| !self.distrusts_checkout || ours.as_ref().is_some_and(|it| it.holds(git));
         let describe = |top: &str, manifest: &mut Manifest| {
             GitDirectory::of(&self.root.join(names::to_path(top)))
+                .filter(|git| top.is_empty() || is_trusted(git))
                 .map(|git| git.describe(top, &global_excludes, manifest))
         };
         describe("", &mut manifest);

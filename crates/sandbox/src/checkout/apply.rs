@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Patches, Plan};
+use super::plan::{Files, Patches, Plan};
 use super::record::{Record, Records};
 use super::{ApplyError, unmask};
 use crate::command_server::{self, Client};
@@ -77,8 +77,10 @@ pub fn apply_to_checkout(
 ///
 /// Gives `None` if there is no such patch.
 pub fn undo_in_checkout(repository: &Path, home: &Path, run: Option<&str>) -> Result<Option<Undone>, ApplyError> {
-    let (_, records) = Records::open(home, repository)?;
-    let Some(applied) = records.applied().find(|record| run.is_none_or(|run| record.run == run)) else {
+    let (root, records) = Records::open(home, repository)?;
+    // As after `git stash`, `undo` and `git stash pop`.
+    let is_back = |record: &Record| Files::new(&root).have(record) && !Files::new(&root).lack(record);
+    let Some(applied) = records.applied_or(is_back).find(|record| run.is_none_or(|run| record.run == run)) else {
         return Ok(None);
     };
     let (run, label, on_top_of) = (applied.run.clone(), applied.label.clone(), applied.on_top_of.clone());

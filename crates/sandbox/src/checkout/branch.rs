@@ -71,7 +71,7 @@ pub fn commit_to_branch(
         let cause = format!("the patch puts one of your secret values in {path}; apply it without --branch");
         return Err(ApplyError::NoBranch(cause));
     }
-    let listing = git.run(base::LIST_HEAD.iter().map(|word| word.replace("HEAD", &parent)), b"")?;
+    let listing = git.run(base::list_files(&parent), b"")?;
     let is_as_checked =
         std::fs::read_to_string(run_dir.join(BASE_RECORD)).is_ok_and(|it| it == files::short_hash(&listing));
     let tree = git.tree_with(&parent, &listing, patches);

@@ -10,6 +10,7 @@ use std::process::Command;
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
+use super::git::output;
 use super::plan::Files;
 use crate::base::{self, Committed};
 use crate::error::{Context, Result};
@@ -96,7 +97,7 @@ pub fn work_in(repository: &Path, name: &Path) -> Result<Option<Work>> {
 }
 
 fn listing(repository: &Path, commit: &str) -> Result<BTreeMap<String, Committed>> {
-    output(git(repository).args(["ls-tree", "-r", "-l", "-z", commit])).map(|listing| base::parse_listing(&listing))
+    output(git(repository).args(base::list_files(commit))).map(|listing| base::parse_listing(&listing))
 }
 
 /// The file as git would check it out, with its line endings converted.
@@ -115,10 +116,6 @@ fn paths(command: &mut Command) -> Result<BTreeSet<String>> {
 
 fn text(command: &mut Command) -> Result<String> {
     output(command).map(|printed| program::trimmed(&printed))
-}
-
-fn output(command: &mut Command) -> Result<Vec<u8>> {
-    program::output(command).map_err(|complaint| SandboxError::config(format!("git failed: {complaint}")))
 }
 
 fn git(directory: &Path) -> Command {

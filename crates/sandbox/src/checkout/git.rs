@@ -36,10 +36,7 @@ impl Git<'_> {
     pub fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<Vec<u8>, SandboxError> {
         let mut file = tempfile::tempfile_in(&self.scratch).doing("make a temporary file")?;
         file.write_all(input).and_then(|()| file.rewind()).doing("write a temporary file")?;
-        let output = program::output(self.command().args(arguments).stdin(file));
-        output.map_err(|complaint| {
-            SandboxError::config(format!("git failed: {}", secrets::without_url_credentials(&complaint)))
-        })
+        output(self.command().args(arguments).stdin(file))
     }
 
     pub fn command(&self) -> Command {
@@ -47,4 +44,11 @@ impl Git<'_> {
         command.env("GIT_INDEX_FILE", self.scratch.path().join("index"));
         command
     }
+}
+
+/// What a git command prints.
+pub(super) fn output(command: &mut Command) -> Result<Vec<u8>, SandboxError> {
+    program::output(command).map_err(|complaint| {
+        SandboxError::config(format!("git failed: {}", secrets::without_url_credentials(&complaint)))
+    })
 }

@@ -21,6 +21,7 @@ pub use leaks::LeakGuard;
 pub use plan::Patches;
 pub use push::Remote;
 pub use record::Record;
+pub(crate) use record::patched_paths;
 pub use status::RunStatus;
 pub(crate) use unmask::note_masked;
 

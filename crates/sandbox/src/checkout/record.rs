@@ -15,7 +15,7 @@ use offshoot_patch::Change;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
-use crate::files;
+use crate::{files, names};
 
 const FORMAT: u32 = 2;
 const MOST_RECORDS: usize = 100;
@@ -50,6 +50,12 @@ impl Record {
     }
 }
 
+/// The files of the checkout that applied patches have written, from its root.
+pub(crate) fn patched_paths(home: &Path, repository: &Path) -> HashSet<PathBuf> {
+    let records = Records::open(home, repository).into_iter().flat_map(|(_, records)| records.newest_first());
+    records.flat_map(|record| record.changes).map(|change| names::to_path(&change.path)).collect()
+}
+
 /// The records of one checkout.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Records(PathBuf);
@@ -70,10 +76,15 @@ impl Records {
 
     /// The patches that Offshoot has not taken back, the latest first. The user may have.
     pub(super) fn applied(&self) -> impl Iterator<Item = Record> + use<> {
+        self.applied_or(|_| false)
+    }
+
+    /// The same, and those taken back that have returned since.
+    pub(super) fn applied_or<F: Fn(&Record) -> bool>(&self, is_back: F) -> impl Iterator<Item = Record> + use<F> {
         let mut taken_back = HashSet::new();
         self.newest_first().filter(move |record| {
             taken_back.extend(record.takes_back.iter().copied());
-            !record.changes.is_empty() && record.time.is_some_and(|time| !taken_back.contains(&time))
+            !record.changes.is_empty() && record.time.is_some_and(|time| !taken_back.contains(&time) || is_back(record))
         })
     }
 

@@ -77,7 +77,7 @@ impl Layout {
         // Root's `tar` would try to restore owners, which no command here may do.
         environment.insert("TAR_OPTIONS".into(), "--no-same-owner".into());
 
-        let finder = Finder::new(base, &user_home, options);
+        let finder = Finder::new(base, &user_home, home, options);
         let mut builder = Builder { mounts: Vec::new(), finder };
         builder.add_repository(base);
         builder.add_system(options);

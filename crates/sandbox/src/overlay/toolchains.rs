@@ -2,6 +2,7 @@
 //!
 //! Anyone may have written what git tracks, so no tracked link or setting makes a path outside the checkout visible.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs;
@@ -11,7 +12,7 @@ use bstr::ByteSlice;
 
 use crate::base::{self, Base};
 use crate::environment::{CERTIFICATES, Environment, TOOLCHAIN_PATHS};
-use crate::{Options, files, names};
+use crate::{Options, checkout, files, names};
 
 /// Where installers put toolchains and caches, under the home directory.
 const IN_HOME: &str = ".cargo .rustup .pyenv .virtualenvs .conda/envs .conda/pkgs miniconda3 anaconda3 miniforge3 \
@@ -40,6 +41,9 @@ pub(super) struct Finder<'a> {
     distrusts_checkout: bool,
     /// What the checkout tracks, if the base is another commit.
     tracked_now: HashSet<PathBuf>,
+    /// The state directory, and the files that it records patches to have written, read if they are needed.
+    state: &'a Path,
+    patched: OnceCell<HashSet<PathBuf>>,
     /// Real paths that only a distrusted link or file asked for.
     refused: BTreeSet<PathBuf>,
     found: BTreeSet<PathBuf>,
@@ -51,13 +55,15 @@ pub(super) struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(base: &'a Base, home: &Path, options: &Options) -> Self {
+    pub fn new(base: &'a Base, home: &Path, state: &'a Path, options: &Options) -> Self {
         let mut finder = Self {
             base,
             repository: base.repository(),
             home: home.to_owned(),
             distrusts_checkout: options.distrusts_checkout,
             tracked_now: options.commit.iter().flat_map(|_| base::tracked_paths(base.repository())).collect(),
+            state,
+            patched: OnceCell::new(),
             refused: BTreeSet::new(),
             found: BTreeSet::new(),
             links: BTreeMap::new(),
@@ -167,6 +173,7 @@ impl<'a> Finder<'a> {
             self.distrusts_checkout
                 || self.base.tracks(&names::from_path(inside))
                 || inside.ancestors().any(|it| self.tracked_now.contains(it))
+                || self.patched.get_or_init(|| checkout::patched_paths(self.state, self.repository)).contains(inside)
         })
     }
 
