@@ -155,9 +155,9 @@ impl Grades {
 
 /// On Windows the harness ends every line with CRLF. The header tells that from a patch to a file with such lines.
 fn read_patch(file: &Path) -> Option<String> {
-    let patch = fs::read_to_string(file).ok()?;
-    let patch = patch.trim_start_matches('\u{feff}');
-    Some(if patch.split('\n').next()?.ends_with('\r') { patch.replace("\r\n", "\n") } else { patch.to_owned() })
+    let bytes = fs::read(file).ok()?;
+    let patch = input::decode(&bytes, encoding_rs::UTF_8).ok()?;
+    Some(if patch.split('\n').next()?.ends_with('\r') { patch.replace("\r\n", "\n") } else { patch.into_owned() })
 }
 
 fn read_report(file: &Path) -> Result<Value> {
