@@ -35,7 +35,7 @@ pub struct Context {
     /// Where checkouts and run stores go [default: the temporary directory]
     #[arg(long, global = true, env = "OFFSHOOT_SCRATCH", value_parser = absolute)]
     scratch: Option<PathBuf>,
-    /// A virtualenv of Python 3.9 with mpmath, asgiref, sqlparse, pytz and pytest, for the tasks' own commands
+    /// A virtualenv of Python 3.9 with mpmath 1.3.0, asgiref, sqlparse, pytz and pytest, for the tasks' own commands
     #[arg(long, global = true, env = "OFFSHOOT_PYTHON", value_parser = absolute)]
     python: Option<PathBuf>,
     /// The `mini` program of mini-swe-agent, the peer that is measured alongside
