@@ -5,10 +5,10 @@ set -euo pipefail
 tools=${OFFSHOOT_TOOLS:-/opt/offshoot-runners}
 
 install_from_debian() {
-    type gradle go mvn rspec phpunit cmake &>/dev/null && [[ -d /usr/share/maven-repo/org/apache/maven/plugins/maven-surefire-plugin ]] && return
+    type gradle go mvn rspec rake phpunit cmake &>/dev/null && [[ -d /usr/share/maven-repo/org/apache/maven/plugins/maven-surefire-plugin ]] && return
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends golang-go gradle maven ruby-rspec phpunit cmake \
-        default-jdk-headless junit4 libsurefire-java libmaven-compiler-plugin-java libmaven-resources-plugin-java >/dev/null
+        rake ruby-minitest ruby-test-unit default-jdk-headless junit4 libsurefire-java libmaven-compiler-plugin-java libmaven-resources-plugin-java >/dev/null
 }
 
 install_from_debian &

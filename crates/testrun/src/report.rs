@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 /// The name under which the command's own exit status counts as a test.
 pub const COMMAND: &str = "(the test command)";
 pub(crate) const UNFINISHED: &str = "The test started and never finished: it hung, or the process died.";
+/// Begins the message of a failure that takes the runner down with it.
+pub(crate) const ENDS_THE_RUN: &str = "This failure ended the run.";
 /// Between a test's name and that of its subtest. Subtests are listed only for a test that fails.
 const SUBTEST: &str = " ⟩ ";
 const MESSAGE_BYTES: usize = 2000;
@@ -34,6 +36,13 @@ pub struct TestResult {
     /// Why it failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+impl TestResult {
+    /// Whether it was under way when the run ended.
+    pub fn is_unfinished(&self) -> bool {
+        self.message.starts_with(UNFINISHED)
+    }
 }
 
 /// Results in the order that a reader finds them.
@@ -116,13 +125,13 @@ impl Report {
 
     /// The test in which the runner died, if it did, so that later tests never started.
     pub fn died_in(&self) -> Option<&str> {
-        let unfinished = self.tests.iter().find(|(_, test)| test.message == UNFINISHED);
-        unfinished.filter(|_| self.exit.is_some()).map(|(name, _)| name.as_str())
+        let last = self.tests.iter().find(|(_, test)| test.is_unfinished() || test.message.starts_with(ENDS_THE_RUN));
+        last.filter(|_| self.exit.is_some()).map(|(name, _)| name.as_str())
     }
 
     /// Forgets the tests that were under way when the run was stopped.
     pub fn drop_unfinished(&mut self) {
-        self.tests.retain(|_, test| test.message != UNFINISHED);
+        self.tests.retain(|_, test| !test.is_unfinished());
     }
 
     /// Whether the test ran and passed.

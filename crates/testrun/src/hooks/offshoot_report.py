@@ -46,6 +46,7 @@ class Session:
             request = json.load(file)
         self.root = os.path.realpath(request["root"])
         self.files = [os.path.join(self.root, path) for path in request["files"]]
+        self.whole = request["whole"]
         self.names, self.limit, self.trial = (set(request["names"]), request["test_seconds"], request["trial_seconds"])
         self.until_failure, self.known_failures = request["until_failure"], set(request["known_failures"])
         self.pid, self.first_start, self.failures = getpid(), 0.0, 0

@@ -44,6 +44,13 @@ def load(path: str) -> "list[Any]":
     return cases(unittest.defaultTestLoader.loadTestsFromModule(sys.modules[name]))
 
 
+def is_from(test: Any, files: "dict[str, None]") -> bool:
+    if not stands_for_a_module(test):
+        return os.path.realpath(source_of(test) or "") in files
+    module = os.sep + test._testMethodName.replace(".", os.sep)
+    return any(path.endswith(module + ".py") or module + os.sep in path for path in files)
+
+
 def narrow(suite: Any, session: Session) -> Any:
     if hasattr(suite, "subsuites"):  # Django's parallel suite.
         return suite
@@ -52,7 +59,10 @@ def narrow(suite: Any, session: Session) -> Any:
         by_file: "dict[str, list[Any]]" = {}
         for test in tests:
             by_file.setdefault(os.path.realpath(source_of(test) or ""), []).append(test)
-        tests = [test for path in session.files for test in by_file.get(os.path.realpath(path)) or load(path)]
+        # The list is the base's. A patch may delete some of its files, and discovery may find new ones.
+        files = dict.fromkeys(os.path.realpath(path) for path in session.files if os.path.exists(path))
+        unlisted = [test for test in tests if session.whole and not is_from(test, files)]
+        tests = [test for path in files for test in by_file.get(path) or load(path)] + unlisted
     return unittest.TestSuite(t for t in tests if stands_for_a_module(t) or session.wants(t.id().split(".")[-1]))
 
 

@@ -40,7 +40,7 @@ impl Invocation<'_> {
             edits.push((after(last - 1), spaced(targets)));
         }
         edits.extend(self.conflicting_words().map(|at| (words[at].span.clone(), String::new())));
-        if self.call.runner.profile().family == Family::Python {
+        if self.call.runner.profile().hooks.iter().any(|(name, _)| *name == "hooked") {
             // After the command's own assignments, and a launcher's `--`, since either may replace PYTHONPATH.
             let launched = words[..self.call.arguments].iter().position(|word| word.text == "--");
             let program = words[launched.unwrap_or(0)..]

@@ -8,7 +8,7 @@ use offshoot_syntax::paths::directory;
 use serde::Deserialize;
 
 use crate::project::Project;
-use crate::report::{Results, Status, UNFINISHED};
+use crate::report::{ENDS_THE_RUN, Results, Status, UNFINISHED};
 use crate::runner::{Finished, Invocation, Profile, Runner};
 
 struct Go;
@@ -84,7 +84,12 @@ pub(super) fn read(text: &str, results: &mut Results) -> String {
                 continue;
             }
         };
-        results.add(&name, outcome, None, &running.remove(&name).unwrap_or_default());
+        let mut output = running.remove(&name).unwrap_or_default();
+        // A panic ends the tests of its package, and so does `-timeout`, which is reported as one.
+        if output.lines().any(|line| line.starts_with("panic: ")) {
+            output.insert_str(0, &format!("{ENDS_THE_RUN}\n"));
+        }
+        results.add(&name, outcome, None, &output);
     }
     for (name, output) in running {
         results.add(&name, Status::Failed, None, &format!("{UNFINISHED}\n{output}"));

@@ -14,7 +14,8 @@ mod node;
 mod phpunit;
 mod pytest;
 pub mod python;
-pub mod rspec;
+mod rake;
+mod rspec;
 mod sympy;
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,7 @@ use crate::project::Project;
 use crate::runner::Profile;
 
 pub fn profile(name: &'static str) -> Profile {
-    Profile { is_test_file, hooks: crate::hooks::PYTHON, ..Profile::new(name, Family::Python) }
+    Profile { is_test_file, hooks: crate::hooks::PRELOADED, ..Profile::new(name, Family::Python) }
 }
 
 /// The interpreter, set to import the checkout's code whether or not it is installed.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::project::{MAKEFILES, Project};
 use crate::runner::all;
-use crate::runners::{python, rspec};
+use crate::runners::python;
 use crate::suite::Suite;
 
 impl Suite {
@@ -34,10 +34,6 @@ fn command_for(family: Family, project: &Project) -> Option<String> {
         |top: &str, ending: &str| project.paths().any(|path| path.starts_with(top) && path.ends_with(ending));
     match family {
         Family::JavaScript => package_script(project).or_else(by_runner),
-        Family::Ruby => by_runner().or_else(|| {
-            (project.has("Rakefile") && has_under("test/", ".rb"))
-                .then(|| format!("{}rake test", rspec::bundler(project)))
-        }),
         Family::Perl => has_under("t/", ".t").then(|| "prove -lr".into()),
         _ => by_runner(),
     }

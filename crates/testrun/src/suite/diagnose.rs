@@ -42,7 +42,7 @@ impl Suite {
             return Some(format!("{}. {FETCH}", line.as_str().trim()));
         }
         let broken_code = regex!(
-            r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|:\d+: (?:fatal )?error:|error TS\d|SyntaxError|\d+ (?:passed|failed)|Parse error|while loading conftest"
+            r"could not compile|COMPILATION ERROR|Compilation fail|\[(?:build|setup) failed\]|Traceback \(most|:\d+: (?:fatal )?error:|error TS\d|SyntaxError|\d+ (?:passed|failed)|Parse error|\.rb:\d+:in .*\((?:Name|NoMethod|Argument|Type|Runtime)Error\)|while loading conftest"
         );
         let no_tests = regex!(r"(?i)no tests (?:ran|found)|Ran 0 tests|matched no packages|no packages to test");
         let misused = report.output.contains("file or directory not found");

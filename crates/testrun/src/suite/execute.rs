@@ -95,7 +95,7 @@ impl Suite {
         Ok(Report { rest_fails, ..Report::new(results, &exit, seconds, &text) })
     }
 
-    /// An unknown command gets the Python hooks too: `make test` often ends in pytest.
+    /// An unknown command gets the preloaded hooks too: `make test` often ends in pytest.
     fn install_hooks(
         &self,
         sandbox: &mut Sandbox,
@@ -113,6 +113,7 @@ impl Suite {
         let request = serde_json::json!({
             "root": project.root,
             "files": files,
+            "whole": subset.files.is_empty(),
             "names": subset.functions,
             "until_failure": limits.until_failure,
             "known_failures": subset.known_failures,
@@ -120,7 +121,7 @@ impl Suite {
             "trial_seconds": limits.trial.map(|trial| trial.as_secs_f64()),
         })
         .to_string();
-        let hooks = self.runner().map_or(hooks::PYTHON, |runner| runner.profile().hooks);
+        let hooks = self.runner().map_or(hooks::PRELOADED, |runner| runner.profile().hooks);
         for (name, text) in hooks.iter().copied().chain([("request.json", request.as_str())]) {
             // A hook that cannot be written makes the command fail, and its output then says why.
             let _ = sandbox.write(&Path::new(scratch).join(name), text.as_bytes())?;

@@ -90,6 +90,50 @@ fn needs_toolchains_rspec() {
 }
 
 #[test]
+#[ignore = "needs rake, minitest and test-unit"]
+fn needs_toolchains_rake() {
+    let test = ("test/calc_test.rb", "  def", "  def test_nine() = assert_equal(0, twice(9))\n  def");
+    for (framework, arguments) in [("minitest", &[][..]), ("test-unit", &[]), ("minitest", &["--test", "rake"])] {
+        check(&toy(&["rake", framework]), "lib/calc.rb", "CalcTest > test_three", test, arguments);
+    }
+}
+
+/// The test in the middle never ends on the base, and the patch breaks only the one after it.
+fn check_hidden(repo: &Repo, source: &str, arguments: &[&str], said: &str) {
+    let chosen = select(repo, &[&[(source, "n * 2", "n % 9 * 2")]], arguments);
+    let counts = &chosen.checks(0).suites[0];
+    assert!(counts.ran_on_patch == 1 && counts.not_run_because.iter().any(|it| it.contains(said)), "{counts:?}");
+    assert!(chosen.outcome.json()["notices"].to_string().contains("the others may be broken"));
+    assert!(["breaks no test", "broke no existing"].iter().all(|claim| !chosen.outcome.stderr.contains(claim)));
+}
+
+#[test]
+#[ignore = "needs rake and test-unit"]
+fn needs_toolchains_tests_after_a_hang_on_the_base_are_reported_as_not_run() {
+    let tests = "require 'test/unit'\nrequire 'calc'\nclass T < Test::Unit::TestCase\n\
+        def test_a() = assert_equal(6, twice(3))\ndef test_b() = sleep\ndef test_c() = assert_equal(18, twice(9))\nend\n";
+    let repo = toy(&["rake"]);
+    repo.write("test/calc_test.rb", tests);
+    repo.commit();
+    check_hidden(&repo, "lib/calc.rb", &["--test", "rake", "--test-timeout", "4"], "later tests never start");
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn needs_toolchains_go_tests_after_a_timeout_or_a_panic_on_the_base_are_reported_as_not_run() {
+    for ending in ["time.Sleep(time.Hour)", "panic(time.Hour)"] {
+        let tests = format!(
+            "package calc\nimport (\"testing\"; \"time\")\nfunc TestA(t *testing.T) {{ if Double(3) != 6 {{ t.Fail() }} }}\n\
+             func TestB(t *testing.T) {{ {ending} }}\nfunc TestC(t *testing.T) {{ if Double(9) != 18 {{ t.Fail() }} }}\n"
+        );
+        let repo = toy(&["go"]);
+        repo.write("calc_test.go", tests);
+        repo.commit();
+        check_hidden(&repo, "calc.go", &["--test", "go test -timeout 500ms ./..."], "dies on the base in calc::TestB");
+    }
+}
+
+#[test]
 #[ignore = "needs cargo-nextest"]
 fn needs_toolchains_nextest() {
     let test = ("src/lib.rs", "    #[test]\n", "    #[test] fn nine() { assert_eq!(double(9), 0); }\n    #[test]\n");
