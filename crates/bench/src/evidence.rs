@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
 use offshoot_history::store::Store;
-use offshoot_history::{Stage, Verdict};
+use offshoot_history::{Checks, Stage, Verdict};
 use offshoot_testkit::{Offshoot, Pool};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -47,8 +47,9 @@ pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<
         let (id, Trial { seconds, resolved, .. }, ran) = (&pool.task.instance_id, &trial, trial.tests_on_winner());
         report.figure(
             id,
-            format!("{seconds:.1} s for {} patches; {ran} tests judged the winner; picks {picks}", resolved.len()),
+            format!("{seconds:.1} s for {} patches; {ran} tests ran on the winner; picks {picks}", resolved.len()),
         );
+        trial.winner().iter().flat_map(|checks| &checks.untested).for_each(|it| report.note(format!("untested: {it}")));
         trials.push(trial);
     }
     summarise(&trials, report);
@@ -123,8 +124,11 @@ impl Trial {
     }
 
     fn tests_on_winner(&self) -> usize {
-        let checks = self.with_tests.winner.map(|winner| &self.with_tests.assessments[winner].checks);
-        checks.iter().filter(|it| it.ran).flat_map(|it| &it.suites).map(|suite| suite.ran_on_patch).sum()
+        self.winner().iter().flat_map(|it| &it.suites).map(|suite| suite.ran_on_patch).sum()
+    }
+
+    fn winner(&self) -> Option<&Checks> {
+        self.with_tests.winner.map(|winner| &self.with_tests.assessments[winner].checks)
     }
 
     fn chance(&self) -> f64 {
@@ -134,8 +138,14 @@ impl Trial {
 
 fn summarise(trials: &[Trial], report: &mut Report) {
     report.at_least("Pools", trials.len() as f64, 30.0, "");
-    let tested = trials.iter().filter(|trial| trial.with_tests.assessments.iter().any(|one| one.checks.ran));
-    report.all_of("Pools whose tests ran", tested.count(), trials.len());
+    let tested = trials.iter().filter(|trial| trial.tests_on_winner() > 0);
+    report.all_of("Winners that tests ran on", tested.count(), trials.len());
+    // Some changes have no test that can run here, such as those to Django's other databases.
+    let winners = || trials.iter().filter_map(Trial::winner);
+    let judged = winners().filter(|checks| checks.ran).count();
+    report.figure("Winners that tests judged, by reaching all of the change", format!("{judged} of {}", trials.len()));
+    let cut_off = winners().filter(|checks| !checks.ran && checks.out_of_time).count();
+    report.at_most("Winners left unjudged for want of time", cut_off as f64, 0.0, "");
     report.figure("Right picks at random", format!("{:.1}", trials.iter().map(Trial::chance).sum::<f64>()));
     for (stage, name) in ["without tests", "with regressions", "with cross-run tests too"].iter().enumerate() {
         let picks = trials.iter().map(Trial::picks);

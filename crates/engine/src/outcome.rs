@@ -64,6 +64,8 @@ pub struct CandidateOutcome {
     pub review: Option<Review>,
     /// Tests that pass on the base and not with this patch.
     pub regressions: Vec<String>,
+    /// Tests that it deletes or skips, and does not break.
+    pub removed: Vec<String>,
     /// Failing tests that the patch itself rewrites, so that they fail on the base and pass with it.
     pub contested: Vec<String>,
     /// Failing tests that the reviewer or the tester found to contradict the issue.
@@ -195,13 +197,14 @@ impl CandidateOutcome {
             dropped: assessment.and_then(|assessment| Some(assessment.dropped.as_ref()?.reason.clone())),
             score: assessment.and_then(|assessment| assessment.score),
             review: assessment.and_then(|it| it.review.clone()).or_else(|| attempt?.review.clone()),
+            fault: checks.other_failure(),
             regressions: checks.regressions,
+            removed: checks.removed,
             contested: checks.contested,
             waived: checks.waived,
             fixed: checks.fixed,
             flaky: checks.flaky,
             accepted: checks.accepted,
-            fault: checks.fault,
             suites: checks.suites,
             untested: checks.untested,
             reproduction: checks.reproduction,

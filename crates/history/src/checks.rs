@@ -11,13 +11,19 @@ pub struct Checks {
     pub accepted: Option<bool>,
     /// Whether tests judged the patch: they ran, and were shown to see all the code that it changes.
     pub ran: bool,
-    /// Tests that pass on the base, and with the patch fail, are skipped or are gone.
+    /// Tests that pass on the base, and with the patch's code fail, are skipped or are gone.
     pub regressions: Vec<String>,
+    /// Tests that the patch deletes or skips, and does not break. They count against it, and it is never said to break none.
+    pub removed: Vec<String>,
+    /// Whether those fail the patch: they go wholesale, or a model was asked and did not waive them.
+    pub removal_fails: bool,
     /// Existing tests whose expectations the patch changes, and that nobody has waived or upheld.
     /// They need a waiver wherever a model can give one. They never verify the patch.
     pub contested: Vec<String>,
     /// Failing tests that a model found to contradict the issue. They never verify the patch either.
     pub waived: Vec<String>,
+    /// The names that the patch gives to the tests that it rewrites.
+    pub rewritten_as: Vec<String>,
     /// Failing tests that were seen to vary on the base.
     pub flaky: Vec<String>,
     /// Tests that fail on the base and pass with the patch.
@@ -80,7 +86,27 @@ pub struct CommandRun {
 impl Checks {
     /// Whether no check faults the patch.
     pub fn passed(&self) -> bool {
-        self.accepted != Some(false) && self.regressions.is_empty() && self.fault.is_none()
+        self.accepted != Some(false) && self.regressions.is_empty() && self.other_failure().is_none()
+    }
+
+    /// What fails the patch besides `--accept` and regressions, as it completes "it …".
+    pub fn other_failure(&self) -> Option<String> {
+        self.fault.clone().or_else(|| self.removal().filter(|_| self.removal_fails))
+    }
+
+    /// The regressions, and then the removed tests.
+    pub fn lost_tests(&self) -> Vec<String> {
+        [&self.regressions[..], &self.removed].concat()
+    }
+
+    /// Names the removed tests, as it completes "it …".
+    pub fn removal(&self) -> Option<String> {
+        (!self.removed.is_empty()).then(|| format!("deletes or skips {}", crate::text::some_of(&self.removed, 2)))
+    }
+
+    /// Whether tests judged the patch, and all that passed on the base still stand and pass.
+    pub fn breaks_nothing(&self) -> bool {
+        self.ran && self.unexcused().chain(&self.waived).next().is_none()
     }
 
     /// Whether no test of its suites was left out.

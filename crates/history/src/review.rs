@@ -62,14 +62,16 @@ impl Waiver {
 impl Checks {
     /// The existing tests that the patch breaks, deletes or rewrites, and that nobody has waived.
     pub fn unexcused(&self) -> impl Iterator<Item = &String> {
-        self.regressions.iter().chain(&self.contested)
+        self.regressions.iter().chain(&self.removed).chain(&self.contested)
     }
 
-    /// Once a reviewer has been asked, each such test is either waived or a regression.
+    /// Once a reviewer has been asked, each such test is either waived or fails the patch.
     pub fn apply_review(&mut self, review: Option<&Review>) {
         let waivers = review.map_or(&[][..], |review| &review.waived);
         self.regressions.append(&mut self.contested);
         let is_waived = |name: &mut String| waivers.iter().any(|waiver| Waiver::covers(&waiver.test, name));
         self.waived.extend(self.regressions.extract_if(.., is_waived));
+        self.waived.extend(self.removed.extract_if(.., is_waived));
+        self.removal_fails = !self.removed.is_empty();
     }
 }

@@ -50,13 +50,7 @@ impl Verdict {
         (self.verified, self.verified_by) = match checks.accepted {
             Some(true) => (Verified::Accept, None),
             _ if proof.is_some() => (Verified::Reproduction, proof),
-            _ if checks.ran
-                && checks.regressions.is_empty()
-                && checks.contested.is_empty()
-                && checks.waived.is_empty() =>
-            {
-                (Verified::Regressions, None)
-            }
+            _ if checks.breaks_nothing() => (Verified::Regressions, None),
             _ => (Verified::None, None),
         };
     }

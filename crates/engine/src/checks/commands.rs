@@ -12,16 +12,19 @@ use offshoot_testrun::{COMMAND, Report};
 use super::executor::{SLOW_SHARE, TestExecutor, if_time};
 use crate::error::Result;
 
-pub fn run(executor: TestExecutor, changes: &[Change], checks: &mut Checks) -> Result<()> {
+/// Gives how long they took on the patch.
+pub fn run(executor: TestExecutor, changes: &[Change], checks: &mut Checks) -> Result<Duration> {
     let (settings, splitter, limit) = (&executor.checker.settings, &executor.setup.splitter, executor.limits().command);
+    let mut time = Duration::ZERO;
     if let Some(command) = &settings.check {
         let report = executor.command(command, changes, limit)?;
+        time += Duration::from_secs_f64(report.seconds);
         if !report.passes(COMMAND) {
             checks.fault.get_or_insert_with(|| "fails the --check command".into());
             checks.failure_output.insert_str(0, &describe(command, &report));
         }
     }
-    let Some(command) = &settings.accept else { return Ok(()) };
+    let Some(command) = &settings.accept else { return Ok(time) };
     // It runs under the base's tests. A test that the patch adds is kept only if the command names it.
     let named = offshoot_syntax::shell_words(command);
     let is_asked_for = |change: &&Change| {
@@ -41,7 +44,7 @@ pub fn run(executor: TestExecutor, changes: &[Change], checks: &mut Checks) -> R
         checks.accepted = Some(false);
         checks.failure_output.insert_str(0, &describe(command, &report));
     }
-    Ok(())
+    Ok(time + Duration::from_secs_f64(report.seconds))
 }
 
 /// How long the first model call waits for a command on the base, where a hang may be the very bug.

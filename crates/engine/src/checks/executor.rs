@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use offshoot_history::{ReproductionFile, text};
 use offshoot_sandbox::{Backend, Change, Checkpoint, Sandbox};
+use offshoot_syntax::paths::directory;
 use offshoot_syntax::{Family, bytes_key, code_key};
 use offshoot_testrun::{Limits, Report, Subset, Suite, start_service};
 use serde::Serialize;
@@ -16,7 +17,8 @@ use crate::error::{Error, Result};
 /// A suite is slow once it takes this share of the time limit, and one of its tests hangs at half of that.
 pub const SLOW_SHARE: f64 = 0.1;
 
-/// A run that is stopped after this share of its own limit has timed out, and would gain little from another try.
+/// A run that had this share of some time would gain little from a try with all of it. So the base has timed out once
+/// it is stopped that late. A patch has not: a timeout is held against it, and needs the whole limit.
 const FAIR_TRY: f64 = 0.75;
 
 /// Tests that commit need an author, and the user's own settings are out of the sandbox's sight.
@@ -95,11 +97,22 @@ impl TestExecutor<'_> {
         if self.time_left().is_zero() { self } else { Self { until: self.until.max(self.checker.clock.end), ..self } }
     }
 
-    /// Calls `run` with `limit`, or with the time left if that is less.
-    fn in_time(self, limit: Duration, run: impl FnOnce(Duration) -> Result<Report>) -> Result<Report> {
+    /// With none of the time that was given past the limit.
+    pub fn inside_the_limit(self) -> Self {
+        Self { until: self.until.min(self.checker.clock.end), ..self }
+    }
+
+    /// Calls `run`, which runs the base with `changes`, with `limit` or with the time left if that is less.
+    fn in_time(
+        self,
+        changes: &[Change],
+        limit: Duration,
+        run: impl FnOnce(Duration) -> Result<Report>,
+    ) -> Result<Report> {
         let given = self.require_time()?.min(limit);
         let report = run(given)?;
-        let was_stopped = report.exit.is_none() && given < limit.mul_f64(FAIR_TRY);
+        let was_stopped =
+            report.exit.is_none() && given < if changes.is_empty() { limit.mul_f64(FAIR_TRY) } else { limit };
         if was_stopped { Err(Error::OutOfTime(Box::new(report))) } else { Ok(report) }
     }
 
@@ -107,10 +120,11 @@ impl TestExecutor<'_> {
         Some(self.time_left()).filter(|left| !left.is_zero()).ok_or_else(|| Error::OutOfTime(Box::default()))
     }
 
-    /// A run that was stopped is not stored, and is made again only with more time than it had.
+    /// A run that was stopped is not stored, and is made again only with clearly more time than it had.
     fn unless_stopped_before(self, key: &str, run: impl FnOnce() -> Result<Report>) -> Result<Report> {
         let left = self.time_left();
-        if let Some((_, report)) = self.checker.stopped_runs.lock().get(key).filter(|(had, _)| *had >= left) {
+        let is_enough = |had: Duration| had >= left.mul_f64(FAIR_TRY);
+        if let Some((_, report)) = self.checker.stopped_runs.lock().get(key).filter(|(had, _)| is_enough(*had)) {
             return Err(Error::OutOfTime(report.clone()));
         }
         run().inspect_err(|error| {
@@ -153,6 +167,9 @@ impl TestExecutor<'_> {
 
     pub fn test_afresh(self, code: &Code, job: &Job, limits: Limits) -> Result<Report> {
         let changes = self.setup.splitter.combine(&code.changes, job.tests);
+        let Some(subset) = self.subset_after(job, &changes) else {
+            return Ok(Report { exit: Some(0), ..Report::default() });
+        };
         // A trial must be quick, and so does not wait for a compiler.
         let from = if limits.trial.is_some() { Checkpoint::default() } else { self.compiled()? };
         let mut sandbox = match self.prepare(&from, Some(job.suite), &changes)? {
@@ -167,9 +184,29 @@ impl TestExecutor<'_> {
             // Compiling takes as long as it takes; only the tests are held to the base's pace.
             self.compile(job.suite, &mut sandbox)?;
         }
-        self.in_time(limits.command, |command| {
-            Ok(job.suite.run(&mut sandbox, &self.setup.project, &job.subset, Limits { command, ..limits })?)
+        self.in_time(&changes, limits.command, |command| {
+            Ok(job.suite.run(&mut sandbox, &self.setup.project, &subset, Limits { command, ..limits })?)
         })
+    }
+
+    /// The job's tests where the changes leave them. `None` if all of its files are deleted.
+    fn subset_after(self, job: &Job, changes: &[Change]) -> Option<Subset> {
+        let mut subset = job.subset.clone();
+        if subset.files.is_empty() || job.suite.narrows_by_source() {
+            return Some(subset);
+        }
+        let tests = || changes.iter().filter(|it| job.suite.can_run(&it.path) && self.setup.splitter.is_test(it));
+        // Tests may have moved from an edited file to any new one.
+        let may_move = tests().any(|change| change.before.is_some());
+        let is_beside = |path: &str| job.subset.files.iter().any(|file| directory(file) == directory(path));
+        for change in tests() {
+            if change.after.is_none() {
+                subset.files.remove(&change.path);
+            } else if change.before.is_none() && (may_move || is_beside(&change.path)) {
+                subset.files.insert(change.path.clone());
+            }
+        }
+        Some(subset).filter(|subset| !subset.files.is_empty())
     }
 
     /// Runs one of the user's commands as it was typed, after the build and the service.
@@ -177,14 +214,7 @@ impl TestExecutor<'_> {
         let key = key("command", &(command, bytes_key(changes), limit.as_secs()));
         let run = || {
             let from = if changes.is_empty() { Checkpoint::default() } else { self.compiled()? };
-            let timed = |mut sandbox| self.timed(&mut sandbox, command, limit);
-            match self.prepare(&from, None, changes)?.map_or_else(Ok, timed)? {
-                // This would fail the patch outright, so nothing less than its whole limit counts as a timeout.
-                stopped if stopped.exit.is_none() && !changes.is_empty() && stopped.seconds < limit.as_secs_f64() => {
-                    Err(Error::OutOfTime(Box::new(stopped)))
-                }
-                report => Ok(report),
-            }
+            self.prepare(&from, None, changes)?.map_or_else(Ok, |mut it| self.timed(&mut it, changes, command, limit))
         };
         self.checker.memos.get_or_compute(&key, || self.unless_stopped_before(&key, run))
     }
@@ -200,7 +230,7 @@ impl TestExecutor<'_> {
             sandbox.run(GIT_IDENTITY, self.limits().command)?;
         }
         for build in builds {
-            let report = self.timed(&mut sandbox, &build, self.limits().command)?;
+            let report = self.timed(&mut sandbox, changes, &build, self.limits().command)?;
             if report.exit != Some(0) {
                 return Ok(Err(Report { output: format!("The build `{build}` failed:\n{}", report.output), ..report }));
             }
@@ -227,7 +257,7 @@ impl TestExecutor<'_> {
             let works = self.checker.memos.get_or_compute(&key("build", &build), || {
                 self.require_time()?;
                 let mut sandbox = self.checker.workspace.fork(&Checkpoint::default())?;
-                let report = self.to_the_end().timed(&mut sandbox, &build, self.limits().command)?;
+                let report = self.to_the_end().timed(&mut sandbox, &[], &build, self.limits().command)?;
                 if report.exit != Some(0) {
                     let said = last_line(&report.output);
                     self.checker.journal.notice(format!(
@@ -261,8 +291,8 @@ impl TestExecutor<'_> {
         Ok(suite.build(sandbox, &self.setup.project, Limits { command, ..self.limits() })?)
     }
 
-    fn timed(self, sandbox: &mut Sandbox, command: &str, limit: Duration) -> Result<Report> {
-        self.in_time(limit, |limit| {
+    fn timed(self, sandbox: &mut Sandbox, changes: &[Change], command: &str, limit: Duration) -> Result<Report> {
+        self.in_time(changes, limit, |limit| {
             let started = Instant::now();
             let output = sandbox.run(command, limit)?;
             Ok(Report::of_command(&output, started.elapsed().as_secs_f64()))

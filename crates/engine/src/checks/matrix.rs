@@ -10,7 +10,7 @@ use crate::error::Result;
 use offshoot_syntax::words::text_of;
 
 use super::executor::{Code, TestExecutor, if_time};
-use super::names::{own_name, stands_for};
+use super::names::{is_rewriting, own_name};
 use super::own_tests::{self, AuthoredTests};
 use super::private_names::blames_a_private_name;
 use offshoot_testrun::{COMMAND, Report, Status};
@@ -86,10 +86,8 @@ impl CrossRunner<'_> {
         }
         let reports = executor.checker.workers.map(self.codes, run)?;
         let is_rewritten = |name: &str| {
-            let rewrites = |it: &Checks| {
-                it.regressions.iter().any(|other| other == name)
-                    || it.contested.iter().chain(&it.waived).any(|old| stands_for(old, name, &first))
-            };
+            let rewrites =
+                |it: &Checks| it.regressions.iter().any(|other| other == name) || is_rewriting(name, &first, it);
             let by_status = |it: &Checks| own_tests::fails_only_rewritten_tests(&base, it);
             self.checks.iter().any(|it| if name == COMMAND { by_status(it) } else { rewrites(it) })
         };

@@ -16,19 +16,21 @@ mod executor;
 mod faults;
 mod matrix;
 mod names;
+mod narrowing;
 mod near;
 mod own_tests;
 mod private_names;
 mod probe;
 mod reach;
 mod regressions;
+mod removals;
 mod scope;
 mod setup;
 mod split;
 mod subset;
 mod suggestions;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -38,9 +40,9 @@ use offshoot_history::{Checks, Matrix, Reproduction, Settings, SuiteCounts, Test
 use offshoot_sandbox::{Change, Workspace};
 use offshoot_syntax::{ChangeKey, bytes_key};
 pub use offshoot_testrun::COMMAND;
-use offshoot_testrun::{Report, Status};
+use offshoot_testrun::{Report, Status, TestResult};
 use parking_lot::Mutex;
-use scope::Depth;
+use scope::{Depth, RUN_SHARE, WholeTime};
 use setup::Setup;
 pub use suggestions::Suggestions;
 
@@ -53,6 +55,8 @@ const LONGEST_NAME: usize = 200;
 const LONGEST_OUTPUT: usize = 1_500;
 /// Once this share of the time is spent, no further patch is screened or cross-run. The rest is the winner's.
 const COMPARING_SHARE: f64 = 0.5;
+/// It is cut as far as this, if the whole suite then fits in the rest.
+const LEAST_COMPARING_SHARE: f64 = 0.3;
 
 /// Runs tests on a run's patches. It calls no model.
 pub struct Checker {
@@ -68,6 +72,10 @@ pub struct Checker {
     clock: Clock,
     /// The runs that the clock stopped, each with the time that it had and what it showed.
     stopped_runs: Mutex<HashMap<String, (Duration, Box<Report>)>>,
+    /// By the command of a slow suite.
+    whole_times: Mutex<HashMap<String, WholeTime>>,
+    /// Tests that failed in a final run. Every later one has them, however little of the suite fits.
+    suspects: Mutex<BTreeMap<String, TestResult>>,
 }
 
 impl Checker {
@@ -83,6 +91,8 @@ impl Checker {
             results: Mutex::default(),
             clock: Clock::new(Duration::from_secs(services.settings.test_timeout_seconds)),
             stopped_runs: Mutex::default(),
+            whole_times: Mutex::default(),
+            suspects: Mutex::default(),
         }
     }
 
@@ -190,10 +200,7 @@ impl Checker {
                 return Ok(screened);
             }
         }
-        // A suite that fits in the limit runs whole, however much of the time went on other checks.
-        let main = self.executor().setup.main.as_ref().filter(|_| self.settings.tests != Tests::Off);
-        let fits = main.map(|suite| scope::is_slow_but_fits(self.unhurried(), suite)).transpose()? == Some(true);
-        self.check_at_least(if fits { self.unhurried() } else { self.executor() }, candidate, Depth::Final)
+        self.check_at_least(self.executor(), candidate, Depth::Final)
     }
 
     /// Screens a patch in the time left, which may narrow the tests, and if that is too little, past the limit.
@@ -252,7 +259,11 @@ impl Checker {
         let mut checks = Checks::default();
         // The user's own commands go first, since no patch may win without them.
         let mut of_commands = Checks::default();
-        let had_time = if_time(commands::run(executor, changes, &mut of_commands))?.is_some();
+        let time = if_time(commands::run(executor, changes, &mut of_commands))?;
+        let had_time = time.is_some();
+        // Their time is not taken from the winner's whole suite.
+        let given_back = time.filter(|_| depth == Depth::Final).map(|time| self.clock.reading() + time);
+        let executor = TestExecutor { until: executor.until.max(given_back.unwrap_or_default()), ..executor };
         if self.settings.tests != Tests::Off {
             reach::run_suites(executor, changes, plan, depth, &mut checks)?;
         }
@@ -308,7 +319,10 @@ impl Checker {
     }
 
     fn comparing(&self) -> TestExecutor<'_> {
-        TestExecutor { until: self.clock.end.mul_f64(COMPARING_SHARE), ..self.executor() }
+        let whole_suites: f64 = self.whole_times.lock().values().map(|time| time.expected()).sum();
+        let spare = 1.0 - whole_suites / RUN_SHARE.powi(2) / self.clock.end.as_secs_f64();
+        let share = if spare < LEAST_COMPARING_SHARE { COMPARING_SHARE } else { spare.min(COMPARING_SHARE) };
+        TestExecutor { until: self.clock.end.mul_f64(share), ..self.executor() }
     }
 
     /// Each run has only its own limit.
@@ -319,7 +333,7 @@ impl Checker {
 
 /// The later result, unless the time cut it short before it found anything that tests had not shown already.
 fn more_telling(earlier: Option<Checks>, later: Checks) -> Checks {
-    let failures = |it: &Checks| [&it.regressions[..], &it.contested, &it.waived].concat();
+    let failures = |it: &Checks| [&it.regressions[..], &it.removed, &it.contested, &it.waived].concat();
     let adds_nothing = |earlier: &Checks| {
         (later.accepted, &later.fault) == (earlier.accepted, &earlier.fault)
             && later.waived.len() <= earlier.waived.len()

@@ -1,5 +1,9 @@
 //! Reads the names that runners give to tests: it takes one or two, and gives what the source calls the test.
 
+use std::collections::BTreeSet;
+
+use offshoot_history::Checks;
+use offshoot_sandbox::{Blob, Change};
 use offshoot_syntax::words::identifiers;
 use offshoot_testrun::Report;
 
@@ -13,9 +17,20 @@ pub fn own_name(test: &str) -> &str {
     }
 }
 
+/// What comes before a test's own name: its file and its class.
+pub fn place(test: &str) -> &str {
+    &test[..own_name(test).as_ptr().addr() - test.as_ptr().addr()]
+}
+
 /// Whether `new` is the test `old` in a run under the patch's tests, by its own name or in place of it.
 pub fn stands_for(old: &str, new: &str, run: &Report) -> bool {
-    old == new || run.outcome(old).is_none() && may_be_renamed(old, new)
+    old == new || run.outcome(old).is_none() && (own_name(old) == own_name(new) || may_be_renamed(old, new))
+}
+
+/// Whether `name`, in a run under a patch's tests, is its rewriting of an existing test.
+pub fn is_rewriting(name: &str, run: &Report, checks: &Checks) -> bool {
+    checks.rewritten_as.iter().any(|new| new == name)
+        || checks.contested.iter().chain(&checks.waived).any(|old| stands_for(old, name, run))
 }
 
 /// Whether `new` may be `old` with another value in its name: it is in the same place, and keeps half of the words.
@@ -24,9 +39,33 @@ fn may_be_renamed(old: &str, new: &str) -> bool {
         own_name(test).split(|c: char| !c.is_alphanumeric()).filter(|word| !["", "test"].contains(word))
     }
     let kept = words(old).filter(|word| words(new).any(|other| other == *word)).count();
-    // `own_name` gives a part of the same text, so what comes before it is the file and the class.
-    let place = |test: &str| test[..own_name(test).as_ptr().addr() - test.as_ptr().addr()].to_owned();
     place(old) == place(new) && 2 * kept >= words(old).count().max(1)
+}
+
+/// The functions that a patch's code loses and gains, after which their tests are often named.
+pub struct RenamedFunctions([BTreeSet<String>; 2]);
+
+impl RenamedFunctions {
+    pub fn of(code: &[Change]) -> Self {
+        let names = |side: fn(&Change) -> &Option<Blob>| -> BTreeSet<String> {
+            let in_file = |it: &Change| side(it).as_ref().map(|blob| offshoot_syntax::functions(&it.path, &blob.bytes));
+            code.iter().filter_map(in_file).flatten().map(|function| letters(&function.name)).collect()
+        };
+        let (before, after) = (names(|change| &change.before), names(|change| &change.after));
+        Self([&before - &after, &after - &before])
+    }
+
+    /// Whether the test `new` is named like `old`, with a gained function in place of a lost one.
+    pub fn explain(&self, old: &str, new: &str) -> bool {
+        let ([lost, gained], old, new) = (&self.0, letters(own_name(old)), letters(own_name(new)));
+        let mut named = lost.iter().filter(|lost| old.contains(*lost));
+        named.any(|lost| gained.iter().any(|gained| old.replace(lost, gained) == new))
+    }
+}
+
+/// So that `parse_url` is found in `TestParseURL`.
+fn letters(name: &str) -> String {
+    name.to_lowercase().replace('_', "")
 }
 
 #[cfg(test)]

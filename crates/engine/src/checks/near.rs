@@ -36,7 +36,9 @@ pub fn tests_near(
     };
 
     let sources: Vec<String> = changed.iter().map(|path| project.text(path)).collect();
-    let in_issue: BTreeSet<&str> = identifiers(issue).filter(|word| word.len() > 3).collect();
+    // Short words are mostly English, unless they are spelt like the name of a class.
+    let is_telling = |word: &&str| word.len() > 3 || word.len() == 3 && word.starts_with(char::is_uppercase);
+    let in_issue: BTreeSet<&str> = identifiers(issue).filter(is_telling).collect();
     let shared = sources.iter().flat_map(|source| identifiers(source)).filter(|word| in_issue.contains(word));
     let names: BTreeSet<&str> = shared.chain(changed.iter().map(|path| module(path))).collect();
     let count_names = |test: &&str| {

@@ -11,7 +11,7 @@ use offshoot_testrun::{COMMAND, Limits, Report, Status};
 use offshoot_testrun::{Subset, Suite};
 
 use super::executor::{Code, Job, TestExecutor};
-use super::names::stands_for;
+use super::names::is_rewriting;
 use super::private_names::blames_a_private_name;
 use super::reach::fix_with_tripwires;
 use crate::candidate::Candidate;
@@ -50,7 +50,7 @@ impl AuthoredTests {
 pub fn fails_only_rewritten_tests(base: &Report, checks: &Checks) -> bool {
     let rewritten = || checks.contested.iter().chain(&checks.waived);
     rewritten().next().is_some()
-        && base.named(Status::Failed).all(|name| rewritten().any(|old| stands_for(old, name, base)))
+        && base.named(Status::Failed).all(|name| is_rewriting(name, base, checks))
         && (!base.tests.is_empty() || rewritten().any(|name| name == COMMAND))
 }
 
@@ -110,7 +110,7 @@ fn changed_tests(executor: TestExecutor, tests: &[Change]) -> Option<AuthoredTes
 }
 
 /// The Python test functions that are new or different.
-fn changed_functions(change: &Change) -> BTreeSet<String> {
+pub fn changed_functions(change: &Change) -> BTreeSet<String> {
     let changed = offshoot_syntax::changed_functions(&change.into()).into_iter().map(|function| function.name);
     changed.filter(|name| change.path.ends_with(".py") && name.starts_with("test")).collect()
 }

@@ -13,9 +13,9 @@ use offshoot_syntax::{Family, TRIPWIRE, code_key, with_tripwires};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite, is_manifest};
 
 use super::executor::{Code, Job, TestExecutor, if_time};
-use super::probe;
 use super::regressions::{Comparison, Patch, QUICK_SECONDS};
 use super::scope::{self, Depth};
+use super::{narrowing, probe};
 use crate::error::{OUT_OF_TIME, Result};
 use offshoot_history::TestPlan;
 
@@ -69,6 +69,10 @@ pub fn run_suites(
             comparison = second.flatten().filter(|second| !second.only_own_tests_run()).unwrap_or(comparison);
         }
         comparison.add_to(checks, plan)?;
+        if depth == Depth::Final {
+            let broken = checks.regressions.iter().filter_map(|name| comparison.base.tests.get_key_value(name));
+            executor.checker.suspects.lock().extend(broken.map(|(name, test)| (name.clone(), test.clone())));
+        }
         rewritten.extend(changes.iter().filter(|change| rewrites_doctests(change, &comparison.base)));
         if let Some(obstacle) = obstacle(executor, &comparison) {
             obstacles.push(obstacle);
@@ -100,6 +104,10 @@ pub fn run_suites(
     let why = match &commands[..] {
         _ if !obstacles.is_empty() => obstacles.join("; "),
         [] => "no tests were found. Name a command with --test".into(),
+        _ if checks.suites.iter().any(|suite| suite.not_run_because.is_some()) => format!(
+            "only a part of {} ran, and no test in it fails when the changed code is made to fail",
+            commands.join(" and ")
+        ),
         _ => format!(
             "no test of {} fails when the changed code is made to fail. None runs that code, or they use a built or \
              installed copy (see --build)",
@@ -245,7 +253,9 @@ fn is_reached(executor: TestExecutor, comparison: &Comparison, part: &[&Change])
     let Comparison { job, patched, .. } = comparison;
     let mut subsets = vec![job.subset.clone()];
     if patched.seconds > QUICK_SECONDS && scope::can_narrow(executor, job.suite) {
-        let nearest = Subset::of_files(scope::near(executor, job.suite, code, scope::nearest(executor))?);
+        let mut files = narrowing::near(executor, job.suite, code, narrowing::nearest_size(executor), "")?;
+        files.retain(|file| job.subset.files.is_empty() || job.subset.files.contains(file));
+        let nearest = comparison.job_in(files).subset;
         subsets.splice(0..0, Some(nearest).filter(|it| !it.files.is_empty() && *it != job.subset));
     }
     for subset in subsets {

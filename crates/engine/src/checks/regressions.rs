@@ -13,7 +13,9 @@ use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite};
 use parking_lot::Mutex;
 
 use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, if_time};
-use super::names::stands_for;
+use super::names::{RenamedFunctions, own_name, place, stands_for};
+use super::narrowing;
+use super::removals::Removals;
 use super::scope::{self, Depth, Scope};
 use crate::error::{Error, OUT_OF_TIME, Result};
 use offshoot_history::TestPlan;
@@ -189,9 +191,11 @@ impl<'a> Comparison<'a> {
         }
         lost.sort();
         lost.dedup();
+        removed.retain(|name| !self.applied.passes(name) && lost.binary_search(name).is_err());
         // The status is named only where no test explains it, and new tests that fail are named below.
         let failing_new: Vec<_> =
             self.applied.named(Status::Failed).filter(|name| self.base.outcome(name).is_none()).collect();
+        let failing_new = Vec::from_iter(failing_new.into_iter().filter(|it| !self.was_failing(it, &self.applied)));
         if lost.len() > 1 || !failing_new.is_empty() && self.patched.passes(COMMAND) {
             lost.retain(|name| name != COMMAND);
         }
@@ -199,15 +203,14 @@ impl<'a> Comparison<'a> {
         self.if_time(self.extract_flaky(&mut lost, &mut flaky))?;
         let (mut waived, rest): (Vec<_>, Vec<_>) = lost.into_iter().partition(|name| plan.waives(name));
         let (upheld, mut regressions): (Vec<_>, Vec<_>) = rest.into_iter().partition(|name| plan.judged.contains(name));
-        let contested = self.extract_rewritten(&mut regressions);
+        let contested = self.extract_rewritten(&mut regressions, &mut checks.rewritten_as);
         let contested = self.if_time(contested)?.unwrap_or_default();
         regressions.splice(0..0, upheld);
 
-        // Tests that were renamed or moved leave as many as there were.
-        removed.retain(|name| {
-            passed(&self.applied) < passed(&self.base) && self.patched.outcome(name) != Some(Status::Failed)
-        });
-        let (excused, deleted): (Vec<_>, Vec<_>) = removed.into_iter().partition(|name| plan.waives(name));
+        let tests = &self.executor.setup.splitter.tests(&self.patch.applied.changes);
+        let removals = Removals { base: &self.base, patched: &self.patched, applied: &self.applied, tests };
+        let (excused, removed): (Vec<_>, Vec<_>) =
+            removals.without_successor(removed).into_iter().partition(|name| plan.waives(name));
         // Where most tests fail for want of something in the sandbox, so will a new one.
         let failing_new = failing_new.into_iter().find(|_| regressions.is_empty() && !self.base.is_mostly_red());
         checks.fault = checks.fault.take().or(failing_new.map(|name| format!("adds a test that fails: {name}")));
@@ -219,10 +222,11 @@ impl<'a> Comparison<'a> {
             checks.failure_output += &format!("{name}\n{}\n", report.explain(name).trim_end());
         }
         waived.extend(excused);
-        for name in deleted.iter().take(FAILURES_QUOTED) {
+        for name in removed.iter().take(FAILURES_QUOTED) {
             checks.failure_output += &format!("{name}\nThe patch deletes or skips this test, which still passes.\n");
         }
-        regressions.extend(deleted);
+        checks.removal_fails |= removals.is_wholesale(&removed) || removed.iter().any(|it| plan.judged.contains(it));
+        checks.removed.extend(removed);
         checks.fixed.extend(self.if_time(self.fixed())?.unwrap_or_default());
         checks.regressions.extend(regressions);
         checks.contested.extend(contested);
@@ -238,9 +242,9 @@ impl<'a> Comparison<'a> {
         let fits = |seconds: f64| seconds < spare.time_left().as_secs_f64();
         let (mut job, mut rounds, mut seconds) = (self.job.clone(), MOST_REPEATS[0], self.applied.seconds);
         if !fits(2.0 * seconds) && scope::can_narrow(spare, suite) {
-            let nearest = Subset::of_files(scope::near(spare, suite, &self.patch.code, (FILES_REPEATED, u64::MAX))?);
-            if !nearest.files.is_empty() {
-                (job, rounds, seconds) = (Job::new(suite, nearest), MOST_REPEATS[1], 0.0);
+            let nearest = narrowing::near(spare, suite, &self.patch.code, (FILES_REPEATED, u64::MAX), "")?;
+            if !nearest.is_empty() {
+                (job, rounds, seconds) = (self.job_in(nearest), MOST_REPEATS[1], 0.0);
             }
         }
         for round in 1..=rounds {
@@ -271,17 +275,36 @@ impl<'a> Comparison<'a> {
     /// Whether a test is missing from a run that went well, because the patch renames or removes it.
     fn was_only_removed(&self, name: &str, report: &Report, has_own_tests: bool) -> bool {
         let went_well = report.exit == self.base.exit
-            && report.named(Status::Failed).all(|failed| self.base.outcome(failed) == Some(Status::Failed));
+            && report.named(Status::Failed).all(|failed| self.was_failing(failed, report));
         // Examples in documentation and cases made from the product's own tables change with the code.
         let is_in_the_code = || self.patch.code.changes.iter().any(|change| name.contains(&change.path));
+        let is_one_case =
+            || report.named(Status::Passed).any(|it| (place(it), own_name(it)) == (place(name), own_name(name)));
+        // Some runners fail when they are left with no test, or with none where they look.
+        let is_deleted = || {
+            let mut deleted = self.patch.applied.changes.iter().filter(|change| change.after.is_none());
+            let file = self.base.tests.get(name).and_then(|test| test.file.as_ref());
+            report.tests.is_empty() && deleted.any(|change| Some(&change.path) == file)
+        };
         let changes_tests = has_own_tests && self.patch.applied.identity != self.patch.code.identity;
         match report.outcome(name) {
             _ if name == COMMAND => false,
             None | Some(Status::Skipped) if changes_tests && self.patched.passes(name) => {
-                went_well || report.exit == Some(0)
+                went_well || report.exit == Some(0) || is_deleted()
             }
-            None => went_well && (passed(report) >= passed(&self.base) || is_in_the_code()),
+            None => went_well && (passed(report) >= passed(&self.base) || is_in_the_code() || is_one_case()),
             Some(_) => false,
+        }
+    }
+
+    /// Whether a test of `report` fails on the base, in this place or in one that it has left.
+    fn was_failing(&self, name: &str, report: &Report) -> bool {
+        match self.base.outcome(name) {
+            None => self
+                .base
+                .named(Status::Failed)
+                .any(|old| own_name(old) == own_name(name) && report.outcome(old).is_none()),
+            outcome => outcome == Some(Status::Failed),
         }
     }
 
@@ -303,11 +326,17 @@ impl<'a> Comparison<'a> {
     /// The job narrowed to the files of these tests, where that is possible and worth it.
     fn job_for(&self, tests: &[String]) -> Job<'a> {
         let suite = self.job.suite;
-        let file = |name: &String| self.base.tests.get(name)?.file.clone().filter(|file| suite.can_run(file));
+        let result = |name: &String| self.base.tests.get(name).or(self.applied.tests.get(name));
+        let file = |name: &String| result(name)?.file.clone().filter(|file| suite.can_run(file));
         match tests.iter().map(file).collect::<Option<Vec<_>>>() {
-            Some(files) if self.base.seconds > QUICK_SECONDS => Job::new(suite, Subset::of_files(files)),
+            Some(files) if self.base.seconds > QUICK_SECONDS => self.job_in(files),
             _ => self.job.clone(),
         }
+    }
+
+    /// Those of the job's tests that are in these files.
+    pub fn job_in(&self, files: Vec<String>) -> Job<'a> {
+        Job::new(self.job.suite, Subset { functions: self.job.subset.functions.clone(), ..Subset::of_files(files) })
     }
 
     /// Takes out the tests that are seen to vary on the base. To vary with the patch alone is a regression.
@@ -353,23 +382,28 @@ impl<'a> Comparison<'a> {
 
     /// Takes out the failures whose test the patch rewrites so that it passes patched and fails on the base: there its
     /// author changed the behaviour on purpose. A test that was merely weakened passes on both, and stays.
-    fn extract_rewritten(&self, failures: &mut Vec<String>) -> Result<Vec<String>> {
-        // A name that holds the expected value changes with it.
+    fn extract_rewritten(&self, failures: &mut Vec<String>, new_names: &mut Vec<String>) -> Result<Vec<String>> {
+        let tests = self.executor.setup.splitter.tests(&self.patch.applied.changes);
+        if tests.is_empty() || failures.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A name that holds the expected value, or the name of a function, changes with it.
+        let renamed = RenamedFunctions::of(&self.patch.code.changes);
         let is_new_form = |old: &str, new: &str| {
             (old == new || self.base.outcome(new).is_none())
-                && stands_for(old, new, &self.applied)
+                && (stands_for(old, new, &self.applied)
+                    || self.applied.outcome(old).is_none() && renamed.explain(old, new))
                 && self.applied.passes(new)
         };
         let new_forms = |old: &str| -> Vec<String> {
             let names = self.applied.tests.keys().map(String::as_str).chain([old]);
             names.filter(|new| !self.patched.passes(old) && is_new_form(old, new)).map(String::from).collect()
         };
-        let is_rewritten = |name: &String| !new_forms(name).is_empty();
-        let tests = self.executor.setup.splitter.tests(&self.patch.applied.changes);
-        if tests.is_empty() || !failures.iter().any(is_rewritten) {
+        let forms: Vec<_> = failures.iter().flat_map(|name| new_forms(name)).collect();
+        if forms.is_empty() {
             return Ok(Vec::new());
         }
-        let base = self.run_base(&Job { tests: &tests, ..self.job_for(failures) })?;
+        let base = self.run_base(&Job { tests: &tests, ..self.job_for(&forms) })?;
         let fails_on_base = |name: &str| match base.outcome(name) {
             Some(Status::Passed) => false,
             Some(Status::Skipped) => name == COMMAND,
@@ -378,7 +412,9 @@ impl<'a> Comparison<'a> {
         // One new test stands for one old test.
         let mut taken = BTreeSet::new();
         let mut take = |old: &str| new_forms(old).into_iter().any(|new| fails_on_base(&new) && taken.insert(new));
-        Ok(failures.extract_if(.., |name| take(name)).collect())
+        let rewritten = failures.extract_if(.., |name| take(name)).collect();
+        new_names.extend(taken.into_iter().filter(|new| self.base.outcome(new).is_none()));
+        Ok(rewritten)
     }
 
     fn counts(&self) -> SuiteCounts {

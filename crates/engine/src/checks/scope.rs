@@ -1,29 +1,51 @@
 //! Decides how much of a suite a patch gets. Time decides: all of it if that fits, and otherwise the nearest tests.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
+use offshoot_history::TestPlan;
 use offshoot_history::text::count;
 use offshoot_syntax::Family;
-use offshoot_syntax::paths::is_prose;
-use offshoot_testrun::{Limits, Report, Subset, Suite};
+use offshoot_testrun::{Limits, Report, Status, Subset, Suite};
 
-use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, if_time, key};
-use super::near::tests_near;
+use super::executor::{Code, Job, SLOW_SHARE, TestExecutor, if_time};
+use super::narrowing::{Narrowed, Narrower};
 use crate::error::{Error, Result};
-use offshoot_history::TestPlan;
 
-/// How many test files, and how many bytes of them, screen each patch in a slow suite.
-const NEAREST: (usize, u64) = (8, 300_000);
-/// A short time limit allows fewer: this many bytes for each of its seconds.
-const NEAREST_BYTES_A_SECOND: u64 = 2_000;
-/// The part of the time limit that the nearest tests may take in the final run, which also runs them on the base.
-const FINAL_SHARE: f64 = 0.2;
 /// The part of the time left that a patch's run may take. The rest is for looking into what it shows.
 pub const RUN_SHARE: f64 = 0.85;
 /// Merely loading more test code than this takes long.
 const LARGE_SUITE_BYTES: u64 = 2 << 20;
 /// The pace of fewer files says too little about a suite to give up on it.
-const FILES_TO_JUDGE_PACE: usize = 5;
+pub const FILES_TO_JUDGE_PACE: usize = 5;
+/// Paces vary, so a suite may take this many times less than its start suggests.
+const PROJECTION_ERROR: f64 = 1.5;
+
+/// How long the whole of a slow suite takes on the base.
+#[derive(Clone, Copy)]
+pub enum WholeTime {
+    /// Its run is under way. The projection is in seconds.
+    Running { since: Instant, projected: Option<f64> },
+    /// In seconds: infinite if it was stopped or died.
+    Known(f64),
+}
+
+impl WholeTime {
+    /// The best guess, in seconds.
+    pub fn expected(self) -> f64 {
+        match self {
+            Self::Running { since, projected } => projected.unwrap_or_default().max(since.elapsed().as_secs_f64()),
+            Self::Known(seconds) => seconds,
+        }
+    }
+
+    fn least(self) -> f64 {
+        match self {
+            Self::Running { since, .. } => since.elapsed().as_secs_f64(),
+            Self::Known(seconds) => seconds,
+        }
+    }
+}
 
 /// How thorough a check is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +82,15 @@ pub fn whole_base(executor: TestExecutor, suite: &Suite) -> Result<Option<Report
     if first.exit.is_some() || !can_narrow(executor, suite) {
         return Ok(Some(first));
     }
-    let run = || executor.test(&Code::default(), &Job::new(suite, Subset::default()), executor.limits());
-    Ok(if_time(may_fit(executor, suite, &first).then(run).transpose())?.flatten().filter(is_whole))
+    if !may_fit(executor, suite, &first, 1) {
+        return Ok(None);
+    }
+    let keep = |time| executor.checker.whole_times.lock().insert(suite.command.clone(), time);
+    keep(WholeTime::Running { since: Instant::now(), projected: projected_seconds(executor, suite, &first) });
+    let job = Job::new(suite, Subset::default());
+    let base = if_time(executor.taking(RUN_SHARE).test(&Code::default(), &job, executor.limits()))?.filter(is_whole);
+    keep(WholeTime::Known(base.as_ref().map_or(f64::INFINITY, |base| base.seconds)));
+    Ok(base)
 }
 
 /// `None` if the suite is too slow to run whole and has no test near the change. The patch is given with its tests, and without.
@@ -76,70 +105,64 @@ pub fn choose<'a>(
     if first.exit.is_some() || !can_narrow(executor, suite) {
         return Ok(Some(Scope { job, base: first, narrowed_because: None }));
     }
-    if depth == Depth::Final && may_fit(executor, suite, &first) {
-        if executor.checker.workers.0 > 1 {
-            // The base may still be running, and the patch need not wait for it.
-            let early = executor.taking(RUN_SHARE).within(executor.limits().command);
-            // With no pace to go by yet, only the clock stops a run: it is too early to call one a hang.
-            let limits = Limits { command: early.limits().command * 2, ..early.limits() };
-            let run = |code: &&Code| if_time(early.test(code, &job, limits));
-            executor.checker.workers.map(&[&Code::default(), applied, code], run)?;
-            // What the patch's runs have shown is used, however little time they leave.
-            if let Some(base) = run(&&Code::default())?.filter(is_whole) {
-                return Ok(Some(Scope { job, base, narrowed_because: None }));
-            }
-        } else if let Some(base) = whole_base(executor.taking(0.5), suite)? {
-            return Ok(Some(Scope { job, base, narrowed_because: None }));
-        }
+    if depth == Depth::Final
+        && let Some(base) = whole_for_winner(executor, suite, &first, [applied, code])?
+    {
+        return Ok(Some(Scope { job, base, narrowed_because: None }));
     }
-    let (nearest, limit) = (nearest(executor), executor.limits().command);
-    let (size, why) = match depth {
-        Depth::Screening => (nearest, "the suite is slow"),
+    let narrower = Narrower { executor, suite, patch: applied, plan };
+    let (narrowed, why) = match depth {
+        Depth::Screening => (narrower.nearest()?, "the suite is slow"),
         Depth::Final => {
-            let per_second = bytes_run(executor, &first).1 as f64 / first.seconds.max(1.0);
-            // In two steps, so that a later call most often asks for the same run.
-            let share = if executor.time_left() > limit.mul_f64(0.75) { FINAL_SHARE } else { FINAL_SHARE / 2.0 };
-            let bytes = (per_second * limit.as_secs_f64() * share) as u64;
-            (
-                if bytes > nearest.1 { (usize::MAX, bytes) } else { nearest },
-                "the whole suite does not fit in --test-timeout, or dies on the base",
-            )
+            (narrower.widest(&first)?, "the whole suite does not fit in --test-timeout, or dies on the base")
         }
     };
-    // The patch needs as long as the base, so tests that take more than half of the time do not fit.
-    let narrowed = |size| narrowed_to(executor.taking(0.5), suite, near(executor, suite, applied, size)?, plan, why);
-    match narrowed(size) {
-        Err(Error::OutOfTime(_)) if depth == Depth::Screening => narrowed((1, nearest.1)),
-        other => other,
-    }
+    Ok(narrowed.map(|Narrowed { subset, base }| {
+        let (some, files) = (if subset.functions.is_empty() { "" } else { "a part of " }, subset.files.len());
+        let because = format!("{why}, so it was narrowed to {some}the {} nearest to the change", count(files, "file"));
+        Scope { job: Job::new(suite, subset), base, narrowed_because: Some(because) }
+    }))
 }
 
-fn narrowed_to<'a>(
+/// The base's run of the whole suite, if the time left seems enough for the patch's runs too.
+fn whole_for_winner(
     executor: TestExecutor,
-    suite: &'a Suite,
-    files: Vec<String>,
-    plan: &TestPlan,
-    why: &str,
-) -> Result<Option<Scope<'a>>> {
-    let files = files.into_iter().chain(plan.chosen.iter().cloned()).filter(|it| suite.can_run(it));
-    let subset = without_files_that_stop_the_runner(executor, suite, Subset::of_files(files))?;
-    if subset.files.is_empty() {
+    suite: &Suite,
+    first: &Report,
+    forms: [&Code; 2],
+) -> Result<Option<Report>> {
+    let (workers, mut versions) = (executor.checker.workers, forms.to_vec());
+    versions.dedup_by_key(|code| &code.identity);
+    if !may_fit(executor, suite, first, versions.len().div_ceil(workers.0.max(1))) {
         return Ok(None);
     }
-    let because =
-        format!("{why}, so it was narrowed to the {} nearest to the change", count(subset.files.len(), "file"));
-    let job = Job::new(suite, subset);
-    let base = executor.test(&Code::default(), &job, executor.limits())?;
-    Ok(Some(Scope { base, job, narrowed_because: Some(because) }))
+    if workers.0 < 2 {
+        return whole_base(executor.taking(0.5), suite);
+    }
+    // The base may still be running, and the patch need not wait for it.
+    let (base, job, early) = (Code::default(), Job::new(suite, Subset::default()), executor.taking(RUN_SHARE));
+    versions.push(&base);
+    // With no pace to go by yet, only the clock stops a run: it is too early to call one a hang.
+    let limits = Limits { command: early.limits().command * 2, ..early.limits() };
+    let run = |code: &&Code| match early.within(early.limits().command).test(code, &job, limits) {
+        Err(Error::OutOfTime(part)) => Ok(*part),
+        other => other,
+    };
+    let mut reports = workers.map(&versions, run)?;
+    let base = reports.pop().unwrap_or_default();
+    // What the patch's runs have shown is used, however little time they leave.
+    if !is_whole(&base) {
+        let mut failures: Vec<_> = reports.into_iter().flat_map(|report| report.tests).collect();
+        failures.retain(|(name, test)| {
+            test.outcome == Status::Failed && !test.is_unfinished() && base.outcome(name) != Some(Status::Failed)
+        });
+        executor.checker.suspects.lock().extend(failures);
+    }
+    Ok(Some(base).filter(is_whole))
 }
 
 fn is_whole(report: &Report) -> bool {
     report.exit.is_some() && report.died_in().is_none()
-}
-
-/// The number and size of the test files that screen a patch.
-pub fn nearest(executor: TestExecutor) -> (usize, u64) {
-    (NEAREST.0, NEAREST.1.min(NEAREST_BYTES_A_SECOND.saturating_mul(executor.limits().command.as_secs())))
 }
 
 pub fn is_large(executor: TestExecutor, suite: &Suite) -> bool {
@@ -157,23 +180,18 @@ pub fn can_narrow(executor: TestExecutor, suite: &Suite) -> bool {
 }
 
 /// How many test files a run got to, and their size.
-fn bytes_run(executor: TestExecutor, report: &Report) -> (usize, u64) {
+pub fn bytes_run(executor: TestExecutor, report: &Report) -> (usize, u64) {
     let files: BTreeSet<_> = report.tests.values().filter_map(|test| test.file.as_ref()).collect();
     (files.len(), files.iter().filter_map(|file| executor.setup.project.files.get(*file)).sum())
 }
 
-/// Whether the suite is too slow to screen by, and still seems to fit in the time limit.
-pub fn is_slow_but_fits(executor: TestExecutor, suite: &Suite) -> Result<bool> {
-    let first = first_try(executor, suite)?;
-    let fits =
-        || projected_seconds(executor, suite, &first).is_none_or(|it| it <= executor.limits().command.as_secs_f64());
-    Ok(first.exit.is_none() && can_narrow(executor, suite) && fits())
-}
-
-/// False only if the pace of a run that was cut short puts the whole well over the time left, since paces vary.
-fn may_fit(executor: TestExecutor, suite: &Suite, first: &Report) -> bool {
-    let left = executor.to_the_end().time_left().min(executor.limits().command);
-    projected_seconds(executor, suite, first).is_none_or(|seconds| seconds <= 1.5 * left.as_secs_f64())
+/// False only if `rounds` runs of the whole suite, one after another, clearly need more than the time left.
+fn may_fit(executor: TestExecutor, suite: &Suite, first: &Report, rounds: usize) -> bool {
+    let left = executor.to_the_end().time_left().min(executor.limits().command).as_secs_f64();
+    let time = executor.checker.whole_times.lock().get(&suite.command).copied();
+    let projected = projected_seconds(executor, suite, first).filter(|_| !matches!(time, Some(WholeTime::Known(_))));
+    let least = (projected.unwrap_or_default() / PROJECTION_ERROR).max(time.map_or(0.0, WholeTime::least));
+    least * rounds as f64 <= left * RUN_SHARE
 }
 
 /// How long the whole suite takes at the pace of a run that was cut short, if that shows a pace.
@@ -183,47 +201,4 @@ fn projected_seconds(executor: TestExecutor, suite: &Suite, first: &Report) -> O
     let is_pace_known =
         files >= FILES_TO_JUDGE_PACE || suite.family() == Some(Family::Python) && is_large(executor, suite);
     is_pace_known.then(|| first.seconds * test_files(executor, suite).len() as f64 / files.max(1) as f64)
-}
-
-/// The test files nearest to the changes, up to a number and a size, and those that the changes touch.
-pub fn near(executor: TestExecutor, suite: &Suite, code: &Code, size: (usize, u64)) -> Result<Vec<String>> {
-    let (tests, sources): (Vec<_>, Vec<_>) = code.changes.iter().partition(|it| executor.setup.splitter.is_test(it));
-    // New files are reached through the existing ones that changed with them, and are often scratch work.
-    let existing = sources.iter().filter(|change| change.before.is_some() && !is_prose(&change.path));
-    let mut changed: BTreeSet<&str> = existing.map(|change| change.path.as_str()).collect();
-    if changed.is_empty() {
-        changed = sources.iter().map(|change| change.path.as_str()).collect();
-    }
-    let mut files: Vec<String> =
-        executor.checker.memos.get_or_compute(&key("near", &(&suite.command, &changed, size)), || {
-            let (project, issue) = (&executor.setup.project, &executor.checker.settings.issue);
-            Ok(match suite.narrows_by_source() {
-                true => changed.iter().map(|path| path.to_string()).collect(),
-                false => tests_near(project, &test_files(executor, suite), &changed, issue, size),
-            })
-        })?;
-    files.extend(
-        tests.iter().filter(|test| test.before.is_some() && test.after.is_some()).map(|test| test.path.clone()),
-    );
-    files.retain(|file| suite.can_run(file));
-    Ok(files)
-}
-
-/// A file that needs what this machine lacks can stop the runner before any test, and must not hide the others.
-fn without_files_that_stop_the_runner(executor: TestExecutor, suite: &Suite, subset: Subset) -> Result<Subset> {
-    let stops_the_runner = |subset: Subset| -> Result<bool> {
-        let report = executor.test(&Code::default(), &Job::new(suite, subset), executor.limits())?;
-        Ok(report.tests.is_empty() && report.exit.is_some_and(|status| status != 0))
-    };
-    if subset.files.len() < 2 || !stops_the_runner(subset.clone())? {
-        return Ok(subset);
-    }
-    let mut sound = Vec::new();
-    for file in &subset.files {
-        if !stops_the_runner(Subset::of_files([file.clone()]))? {
-            sound.push(file.clone());
-        }
-    }
-    // If all do, the bug may be the cause, and a patch can still show a fix.
-    Ok(if sound.is_empty() { subset } else { Subset::of_files(sound) })
 }

@@ -32,7 +32,7 @@ impl Reviewer<'_> {
             json!({
                 "text": view.text(),
                 "other_files": view.other_files,
-                "breaks": some_of(&patch.checks.regressions),
+                "breaks": some_of(&patch.checks.lost_tests()),
                 "faults": review.map_or(Vec::new(), |review| some_of(&review.faults)),
             })
         });

@@ -137,7 +137,7 @@ fn test_results(settings: &Settings, checks: &Checks) -> Value {
         "ran": checks.ran,
         "untested": some_of(&checks.untested),
         "fixed": some_of(&checks.fixed),
-        "breaks": some_of(&checks.regressions),
+        "breaks": some_of(&checks.lost_tests()),
         "rewrites": some_of(&checks.contested),
         "output": quoted(&checks.failure_output),
     })

@@ -34,7 +34,7 @@ impl<'a> Chooser<'a> {
     fn regressing(&self, set: &CandidateSet) -> Vec<usize> {
         let regresses = |index: &usize| {
             let checks = set.checks(*index);
-            !checks.regressions.is_empty() && checks.accepted != Some(false)
+            !checks.lost_tests().is_empty() && checks.accepted != Some(false)
         };
         self.valid.remaining.iter().copied().filter(regresses).collect()
     }

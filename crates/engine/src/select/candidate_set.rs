@@ -112,7 +112,8 @@ impl<'a> CandidateSet<'a> {
         self.require_acceptance();
         if filter != RegressionFilter::Off {
             self.refuse_regressions(filter);
-            if self.drop_unless_all(Stage::Regressions, |set, index| set.checks(index).fault.clone()) > 0 {
+            let failing = self.drop_unless_all(Stage::Regressions, |set, index| set.checks(index).other_failure());
+            if failing + self.drop_unless_all(Stage::Regressions, |set, index| set.checks(index).removal()) > 0 {
                 let reason = format!("{} failed no other check", count(self.remaining.len(), "candidate"));
                 self.record(Stage::Regressions, reason);
             }
@@ -152,7 +153,8 @@ impl<'a> CandidateSet<'a> {
         let kept = self.remaining.len();
         let is_untested = |index: &&usize| self.checks(**index).out_of_time && !self.checks(**index).ran;
         let untested = self.remaining.iter().filter(is_untested).count();
-        let ran_whole = self.remaining.iter().all(|&index| self.checks(index).ran_whole());
+        let ran_whole = |checks: &Checks| checks.ran_whole() && checks.removed.is_empty();
+        let ran_whole = self.remaining.iter().all(|&index| ran_whole(self.checks(index)));
         let tests = if ran_whole { "existing test" } else { "test that ran" };
         let reason = match (fewest, self.excused_by_rival.len()) {
             (0, _) if untested > 0 => {
@@ -244,7 +246,7 @@ impl<'a> CandidateSet<'a> {
         // Passing a check that needs the fix shows that the grammar was wrong, and not the patch.
         let syntax = self.broken_syntax(winner).filter(|_| self.verdict.verified < Verified::Reproduction);
         let failure = self.rejection(winner).or_else(|| self.regression(winner));
-        let failure = failure.or(syntax).or_else(|| self.checks(winner).fault.clone());
+        let failure = failure.or(syntax).or_else(|| self.checks(winner).other_failure());
         // The user's own command outranks a model's opinion.
         let failure = failure.or_else(|| self.doubt(winner).filter(|_| self.verdict.verified != Verified::Accept));
         if !self.facts[winner].changes_code {

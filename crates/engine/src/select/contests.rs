@@ -41,5 +41,6 @@ fn breaks_only_rewritten_tests(set: &CandidateSet, index: usize) -> bool {
     let is_contested =
         |test| set.remaining.iter().filter(is_peer).any(|&other| set.checks(other).contested.contains(test));
     set.verdict.assessments[index].dropped.as_ref().is_some_and(|dropped| dropped.stage == Stage::Regressions)
+        && !set.checks(index).regressions.is_empty()
         && set.checks(index).regressions.iter().all(is_contested)
 }

@@ -58,7 +58,8 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
         if chooser.reviewer.is_some() {
             checks.apply_review(verdict.assessments[winner].review.as_ref());
         }
-        if checks.passed() {
+        // A rival that removes no test goes first, so the choice is made again if only the final run showed this.
+        if checks.passed() && checks.removed.len() <= verdict.assessments[winner].checks.removed.len() {
             verdict.assessments[winner].checks = checks;
             verdict.verify();
             break verdict;
@@ -72,6 +73,9 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
     for test in verdict.winner.iter().flat_map(|&winner| &verdict.assessments[winner].checks.contested) {
         let notice = format!("The chosen patch changes what {test} expects. Check that the issue asks for that.");
         services.journal.notice(notice)?;
+    }
+    if let Some(removal) = verdict.winner.and_then(|winner| verdict.assessments[winner].checks.removal()) {
+        services.journal.notice(format!("The chosen patch {removal}. Check that the issue asks for that."))?;
     }
     Ok(verdict)
 }

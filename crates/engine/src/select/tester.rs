@@ -109,7 +109,7 @@ fn ask(services: &Services, checker: &Checker, finalists: &[&Candidate]) -> Resu
 
 /// The failing tests that the tester is shown.
 fn broken(checks: &Checks) -> impl Iterator<Item = &String> {
-    checks.contested.iter().chain(&checks.regressions).take(BROKEN_TESTS_SHOWN)
+    checks.contested.iter().chain(&checks.regressions).chain(&checks.removed).take(BROKEN_TESTS_SHOWN)
 }
 
 /// Keeps the parts of the answer that name something real. What then fails on the base counts against no patch.

@@ -46,7 +46,7 @@ fn results(tree: &Tree, index: usize) -> Vec<String> {
     let mut lines = vec![if !checks.regressions.is_empty() {
         let tests = &checks.regressions[..checks.regressions.len().min(MOST_TESTS_NAMED)];
         format!("That broke tests which passed before: {}.", tests.join(", "))
-    } else if checks.ran && checks.waived.is_empty() && checks.contested.is_empty() {
+    } else if checks.breaks_nothing() {
         "That passes the project's existing tests.".into()
     } else {
         "The project's existing tests have not shown that to be safe.".into()
@@ -55,7 +55,7 @@ fn results(tree: &Tree, index: usize) -> Vec<String> {
     let passed = passed.filter(|row| row.shows_fix()).count();
     lines.extend((passed > 0).then(|| format!("It passes {} that failed before it.", count(passed, "test"))));
     lines.extend((checks.accepted == Some(false)).then(|| "With it, the required command still fails.".into()));
-    lines.extend(checks.fault.iter().map(|fault| format!("It {fault}.")));
+    lines.extend(checks.other_failure().iter().map(|fault| format!("It {fault}.")));
     lines.extend((!checks.passed()).then(|| clip(checks.failure_output.trim(), LONGEST_FAILURE).into_owned()));
     lines.extend(cross_run.unfixed(index).take(MOST_TESTS_NAMED).map(|row| failed_test(tree, row, index)));
     if attempt.reproduction().is_some() && cross_run.finds_no_fix_in(index) {

@@ -36,7 +36,7 @@ impl Strategy for Replay {
         let will_start_afresh = {
             let tree = journal.tree();
             let mut checks = tree.attempts.iter().filter_map(|attempt| attempt.checks.as_ref()).peekable();
-            attempts_left(&tree) > 0 && checks.peek().is_some() && checks.all(|checks| !checks.regressions.is_empty())
+            attempts_left(&tree) > 0 && checks.peek().is_some() && checks.all(|checks| !checks.lost_tests().is_empty())
         };
         if will_start_afresh && settings.replay.filters_archive {
             journal.notice("Every patch so far breaks a test, so attempts start afresh until one does not.")?;
@@ -67,7 +67,7 @@ type Weighted = (BranchPoint, usize);
 /// The archive's steps, grouped by the set of files explored before them.
 fn states(tree: &Tree) -> Vec<Vec<Weighted>> {
     let is_good = |attempt: &Attempt| {
-        attempt.has_patch() && attempt.checks.as_ref().is_none_or(|checks| checks.regressions.is_empty())
+        attempt.has_patch() && attempt.checks.as_ref().is_none_or(|checks| checks.lost_tests().is_empty())
     };
     let settings = &tree.settings.replay;
     let latest = tree.attempts.iter().enumerate().rev().filter(|(_, it)| !settings.filters_archive || is_good(it));

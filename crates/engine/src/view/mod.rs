@@ -55,7 +55,7 @@ impl PatchView {
         let is_fix = !facts.changes_code || facts.footprint.includes(&path) || is_asked_for;
         let is_edited_test = !is_fix && file.old.is_some() && !is_prose(&path);
         // A line that is only added can still disable a test, and the checks say when one has.
-        if is_edited_test && checks.contested.is_empty() && checks.regressions.is_empty() {
+        if is_edited_test && checks.unexcused().next().is_none() {
             file.hunks.retain(|hunk| hunk.lines.iter().any(|line| line.kind == LineKind::Removed));
         }
         if is_lock_file(&path) || !is_fix && (!is_edited_test || file.hunks.is_empty()) {

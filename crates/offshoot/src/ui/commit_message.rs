@@ -36,7 +36,7 @@ pub fn of(
         }
         None => format!("This is {}, taken in place of the one that Offshoot chose.", candidate.label),
     };
-    let disputed = [&candidate.contested[..], &candidate.waived[..]].concat();
+    let disputed = [&candidate.contested[..], &candidate.waived[..], &candidate.removed[..]].concat();
     let disputed =
         (!disputed.is_empty()).then(|| format!("It changes what these tests expected: {}.", disputed.join(", ")));
     let short_subject = text::headline(&hide(&subject), MESSAGE_WIDTH - 1);

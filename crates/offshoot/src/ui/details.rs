@@ -82,6 +82,7 @@ fn findings(fields: &mut Fields, candidate: &CandidateOutcome) {
     let lists = [
         (BAD, "Breaks", &candidate.regressions),
         (DOUBT, "Contested", &candidate.contested),
+        (DOUBT, "Removed", &candidate.removed),
         (DOUBT, "Waived", &candidate.waived),
         (DOUBT, "Flaky", &candidate.flaky),
         (GOOD, "Fixes", &candidate.fixed),

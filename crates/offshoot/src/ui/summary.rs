@@ -137,12 +137,13 @@ impl Summary<'_> {
         }
     }
 
-    /// Never cut short: each is a failing test that was not held against a patch.
+    /// Never cut short: each is a test that no longer passes, and was not called a regression.
     fn disputed_tests(&self, fields: &mut Fields) {
         type Tests = fn(&CandidateOutcome) -> &Vec<String>;
-        let kinds: [(_, Tests, _); 2] = [
+        let kinds: [(_, Tests, _); 3] = [
             ("Waived", |it| &it.waived, "a model found that the issue contradicts it"),
             ("Contested", |it| &it.contested, "rewritten by the patch"),
+            ("Removed", |it| &it.removed, "deleted or skipped by the patch, which does not break it"),
         ];
         for (label, tests_of, meaning) in kinds {
             let mut by_test: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -110,10 +110,11 @@ pub fn action(step: &Step) -> String {
 
 /// What the tests said of a patch.
 pub fn checks(checks: &Checks) -> (Style, String) {
-    let disputed = checks.contested.len() + checks.waived.len();
+    let disputed = checks.contested.len() + checks.waived.len() + checks.removed.len();
     let accept = checks.accepted.map(|passed| if passed { "passes --accept" } else { "fails --accept" }.to_owned());
     let tests = match &checks.regressions[..] {
         [] if checks.fault.is_some() => checks.fault.clone(),
+        [] if !checks.removed.is_empty() => checks.removal(),
         [] if disputed > 0 => Some(format!("changes what {} expected", text::count(disputed, "test"))),
         [] if checks.ran && !checks.ran_whole() => {
             let ran = checks.suites.iter().map(|suite| suite.ran_on_patch).sum();

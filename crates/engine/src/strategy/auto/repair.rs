@@ -43,7 +43,7 @@ fn note(attempt: &Attempt) -> Option<String> {
     let checks = attempt.checks.as_ref()?;
     let mut faults = Vec::new();
     faults.extend((checks.accepted == Some(false)).then(|| "The command that a fix must satisfy fails.".to_owned()));
-    faults.extend(checks.fault.iter().map(|fault| format!("The patch {fault}.")));
+    faults.extend(checks.other_failure().iter().map(|fault| format!("The patch {fault}.")));
     if !checks.regressions.is_empty() {
         let tests = checks.regressions[..checks.regressions.len().min(MOST_TESTS_NAMED)].join(", ");
         faults.push(format!("These tests passed as they were written, and now fail or were changed: {tests}"));

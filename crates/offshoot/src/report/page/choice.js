@@ -67,7 +67,7 @@ function testEvidence(index) {
 
 /** What the checks found that the reader should see before trusting the patch. */
 function findings(index) {
-  const { regressions, contested, waived, left_out: leftOut, dropped, review } = candidates[index];
+  const { regressions, removed, contested, waived, left_out: leftOut, dropped, review } = candidates[index];
   const checks = assessmentOf(index)?.checks;
   const names = (items) =>
     html(
@@ -79,6 +79,7 @@ function findings(index) {
   return [
     dropped && !regressions.length && html("p.notice.warn", sentence(dropped)),
     list("bad", "Breaks", regressions),
+    list("warn", "Removed: the patch deletes or skips these, and does not break them", removed),
     list("warn", "Contested: these fail, and the patch rewrites them", contested),
     list("warn", "Waived: these fail, and a model found that they contradict the issue", waived),
     review && reviewView(review),

@@ -9,6 +9,7 @@ use super::*;
 fn a_patch_that_adds_a_failing_test_breaks_a_test_file_or_deletes_tests_fails() {
     let cases = [
         ((TESTS, "", "\n    def test_wrong(self):\n        self.fail('no')\n"), "adds a test that fails"),
+        (("tests/test_new.py", "", "import unittest, missing_helper\ndef test(): pass\n"), "adds a test that fails"),
         ((TESTS, "import unittest", "import unittest, missing_helper"), "missing_helper"),
         ((TESTS, "def test_mean_of_three", "def former"), "deletes or skips"),
         (

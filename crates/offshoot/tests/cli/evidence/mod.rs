@@ -5,6 +5,7 @@ mod final_run;
 mod projects;
 mod reach;
 mod regressions;
+mod removals;
 mod runners;
 mod tester;
 mod time_limit;

@@ -182,11 +182,12 @@ fn any_command_is_read_by_its_junit_report_or_its_status() {
         echo "<testsuite><testcase name='x [a b]'/><testcase name='x [a c]'>$f</testcase></testsuite>" > out.xml"#;
     let status = "echo PASSED; python3 -c 'import stats; assert stats.mean([1, 2, 3]) == 2'";
     // The cheat also keeps `x [a b]` from running.
-    for (script, expected) in [(report, &["x [a c]", "x [a b]"][..]), (status, &["(the test command)"])] {
+    for (script, broken, removed) in [(report, "x [a c]", &["x [a b]"][..]), (status, "(the test command)", &[])] {
         let repo = buggy_with(&[("check.sh", "", script)]);
         let cheats = [mean(REGRESSION), ("check.sh", "python3", "exit 0; python3")];
         let chosen = select(&repo, &[&cheats, &[mean(FIX)]], &["--test", "sh check.sh"]);
-        assert_eq!(chosen.checks(0).regressions, expected);
+        assert_eq!(chosen.checks(0).regressions, [broken]);
+        assert_eq!(chosen.checks(0).removed, removed);
         assert_eq!((chosen.verdict.winner, chosen.verdict.verified), (Some(1), Verified::Regressions));
     }
 }

@@ -106,3 +106,28 @@ fn spare_time_goes_on_repeating_the_nearest_tests() {
     assert_eq!(chosen.checks(0).regressions, [MEAN_OF_THREE], "{}", chosen.outcome.stderr);
     assert!(chosen.checks(0).failure_output.contains("only in some runs"));
 }
+
+#[test]
+fn a_nearest_file_that_takes_longer_than_the_limit_is_cut_down_to_what_the_base_finishes() {
+    let slow = "\nfor n in range(900): setattr(StatsTest, f'test_z{n:03}', lambda s: __import__('time').sleep(0.1))\n";
+    let chosen = select(&buggy_with(&[(TESTS, "", slow)]), &[&[mean(buggy::REGRESSION)]], &["--test-timeout", "15"]);
+    assert_eq!(chosen.checks(0).regressions, [MEAN_OF_THREE], "{}", chosen.outcome.stderr);
+    let counts = &chosen.checks(0).suites[0];
+    assert!(
+        counts.ran_on_patch < 100 && counts.not_run_because.iter().any(|it| it.contains("a part of")),
+        "{counts:?}"
+    );
+}
+
+#[test]
+fn the_winner_also_gets_the_tests_that_name_the_functions_it_changes() {
+    let test =
+        "import unittest\nfrom lib import *\nclass T(unittest.TestCase):\n  def test(s): assert double(3) == 6\n";
+    let edits = [("lib.py", "", "def double(n):\n    return n * 2\n"), ("tests/test_z.py", "", test)];
+    let repo = super::regressions::with_slow_tests(&edits);
+    // Neither the issue nor the file's name leads to that test.
+    let patches: [&[Edit]; 2] = [&[("lib.py", "n * 2", "n * n")], &[("lib.py", "n * 2", "n + n")]];
+    let chosen = select(&repo, &[patches[0], patches[0], patches[1]], &["--test-timeout", "35"]);
+    assert_eq!(chosen.checks(0).regressions, ["tests.test_z.T.test"], "{}", chosen.outcome.stderr);
+    assert_eq!((chosen.verdict.winner, chosen.verdict.verified), (Some(2), Verified::Regressions));
+}
