@@ -89,11 +89,11 @@ enum Benchmark {
     PatchRate(patch_rate::Options),
     /// Value calls and cost of `mcts`, and its time to select a node
     TreeSearch(tree_search::Options),
-    /// Each command's time and memory at the usual size and at ten times it
-    Scale,
-    /// Each strategy, selection, `apply` and `batch`, killed at many moments. Needs cargo and this source tree
+    /// The time and memory of each command and MCP tool, at the usual size and at ten times it
+    Scale(scale::Options),
+    /// Each strategy, reviews, outside agents, selection, `apply` and `batch`, killed often. Needs cargo and this source
     Crashes(crashes::Options),
-    /// 32 attempts at once for 20 minutes, against a server that fails a fifth of its requests
+    /// Attempts, outside agents and reviews for 20 minutes, against a server that fails a fifth of its requests
     Soak(soak::Options),
     /// Recorded runs go through `batch` in containers, with branches, and give the recorded changes
     BatchRecorded(batch::recorded::Options),
@@ -131,7 +131,7 @@ impl Benchmark {
             Self::Strategies(options) => strategies::run(context, options, report),
             Self::PatchRate(options) => patch_rate::run(context, options, report),
             Self::TreeSearch(options) => tree_search::run(context, options, report),
-            Self::Scale => scale::run(context, report),
+            Self::Scale(options) => scale::run(context, options, report),
             Self::Soak(options) => soak::run(context, options, report),
             Self::Exchanges => exchanges::run(context, report),
             Self::Caching(options) => caching::run(context, options, report),

@@ -1,4 +1,4 @@
-//! What a scripted model must say to other people's agents, and the environment in which they are run.
+//! A small outside agent, what a scripted model must say to other people's, and the environment in which they are run.
 
 use std::path::Path;
 
@@ -8,6 +8,14 @@ use crate::{Dialect, Offshoot, Prompt, Reply};
 
 /// Codex's one tool, which takes JavaScript as plain text.
 pub(crate) const CODE_TOOL: &str = "exec";
+
+/// An agent in Python. Its one argument is `chat`, `responses`, `anthropic` or `gemini`.
+pub const SCRIPT_AGENT: &str = include_str!("../fixtures/agent.py");
+
+/// A command that holds the whole of [`SCRIPT_AGENT`], and runs it in the `chat` dialect.
+pub fn inline_agent() -> String {
+    format!("python3 -c \"$(cat <<'END'\n{SCRIPT_AGENT}END\n)\" chat")
+}
 
 impl Reply {
     /// Runs a command by the tool of the agent that sent `prompt`: Claude Code, Codex, or one that has `bash`.

@@ -53,6 +53,30 @@ fn wait_with_usage(process: u32) -> io::Result<(i32, libc::rusage)> {
     }
 }
 
+/// What one running process holds, without its descendants.
+pub struct Resources {
+    pub megabytes: f64,
+    pub peak_megabytes: f64,
+    pub threads: f64,
+    pub open_files: f64,
+}
+
+impl Resources {
+    /// `None` once the process has gone.
+    pub fn of(process: u32) -> Option<Resources> {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        let field = |name| -> Option<f64> {
+            status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+        };
+        Some(Resources {
+            megabytes: field("VmRSS:")? * 1024.0 / 1e6,
+            peak_megabytes: field("VmHWM:")? * 1024.0 / 1e6,
+            threads: field("Threads:")?,
+            open_files: fs::read_dir(format!("/proc/{process}/fd")).ok()?.count() as f64,
+        })
+    }
+}
+
 /// The result of `work`, and the milliseconds that it took.
 pub fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
     let started = Instant::now();

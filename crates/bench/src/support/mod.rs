@@ -8,6 +8,6 @@ mod results;
 
 pub use checkout::Checkout;
 pub use context::{Context, Missing, is_runnable};
-pub use measure::{Measured, measure, median, milliseconds, timed};
+pub use measure::{Measured, Resources, measure, median, milliseconds, timed};
 pub use report::Report;
 pub use results::Results;

@@ -44,44 +44,59 @@ fn model(sleep: &str) -> Server {
     })
 }
 
-/// Kills the command at each of the crash moments, and gives `check` the server that served it and its resumption.
-fn crash_and_resume(command: impl Fn(&Repo, &Offshoot, &Server) -> Command, check: impl Fn(&Server)) -> Value {
-    let (repo, sleep) = (Repo::buggy(), unique_sleep());
-    let start = |offshoot: &Offshoot, server: &Server| Running::start(&mut command(&repo, offshoot, server));
-    let (server, started) = (model(&sleep), Instant::now());
-    let expected = start(&offshoot(&repo), &server).wait().success().json();
-    let needed = server.request_count();
+/// A run to kill again and again.
+pub struct Job<'a> {
+    /// The binary, with a new state directory.
+    pub offshoot: &'a dyn Fn(&Repo) -> Offshoot,
+    /// Takes a command that only this job runs, which it should leave in the background.
+    pub model: &'a dyn Fn(&str) -> Server,
+    pub command: &'a dyn Fn(&Repo, &Offshoot, &Server) -> Command,
+    /// The most calls that a kill may waste.
+    pub in_flight: usize,
+}
 
-    for moment in crash_moments(started.elapsed()) {
-        let (offshoot, server) = (offshoot(&repo), model(&sleep));
-        let running = start(&offshoot, &server);
-        thread::sleep(moment);
-        running.kill();
-        let home = offshoot.home().display().to_string();
-        wait_until("no process is left", || processes_mentioning(&sleep) + processes_mentioning(&home) == 0);
+impl Job<'_> {
+    /// Kills it at each of the crash moments, and gives `check` the server that served it and its resumption.
+    pub fn crash_and_resume(&self, check: impl Fn(&Server)) -> Value {
+        let (repo, sleep) = (Repo::buggy(), unique_sleep());
+        let start = |offshoot: &Offshoot, server: &Server| Running::start(&mut (self.command)(&repo, offshoot, server));
+        let (server, started) = ((self.model)(&sleep), Instant::now());
+        let expected = start(&(self.offshoot)(&repo), &server).wait().success().json();
+        let allowed = server.request_count() + self.in_flight;
 
-        let mut resumed = offshoot.run(&["resume", "--json"]);
-        if resumed.code == Some(2) && server.request_count() == 0 {
-            // It was killed before there was a run.
-            resumed = start(&offshoot, &server).wait();
+        for moment in crash_moments(started.elapsed()) {
+            let (offshoot, server) = ((self.offshoot)(&repo), (self.model)(&sleep));
+            let running = start(&offshoot, &server);
+            thread::sleep(moment);
+            running.kill();
+            let home = offshoot.home().display().to_string();
+            wait_until("no process is left", || processes_mentioning(&sleep) + processes_mentioning(&home) == 0);
+
+            let mut resumed = offshoot.run(&["resume", "--json"]);
+            if resumed.code == Some(2) && server.request_count() == 0 {
+                // It was killed before there was a run.
+                resumed = start(&offshoot, &server).wait();
+            }
+            assert_eq!(essentials(&resumed.success().json()), essentials(&expected), "killed at {moment:?}");
+            assert!(server.request_count() <= allowed, "killed at {moment:?}: {}", server.request_count());
+            check(&server);
         }
-        assert_eq!(essentials(&resumed.success().json()), essentials(&expected), "killed at {moment:?}");
-        assert!(server.request_count() <= needed + JOBS, "killed at {moment:?}: {}", server.request_count());
-        check(&server);
+        expected
     }
-    expected
 }
 
 fn essentials(result: &Value) -> Value {
     let candidates = result["candidates"].as_array().unwrap().iter();
-    let candidates = Vec::from_iter(candidates.map(|it| [&it["patch"], &it["steps"], &it["branched_from"]]));
+    let candidates =
+        Vec::from_iter(candidates.map(|it| ["patch", "steps", "branched_from", "agent", "review"].map(|key| &it[key])));
     json!([result["patch"], result["verified"], candidates])
 }
 
 fn crash_strategy(strategy: &str, check: impl Fn(&Server)) {
     let flags = format!("--strategy {strategy} --selector vote --seed 1 --json -n {ATTEMPTS} -j {JOBS}");
     let flags: Vec<_> = flags.split(' ').collect();
-    let result = crash_and_resume(|_, offshoot, server| offshoot.solve_command(server, ISSUE, &flags), check);
+    let command = &|_: &Repo, offshoot: &Offshoot, server: &Server| offshoot.solve_command(server, ISSUE, &flags);
+    let result = Job { offshoot: &offshoot, model: &model, command, in_flight: JOBS }.crash_and_resume(check);
     assert!(result["patch"].as_str().unwrap().ends_with("+# 3\n+# 1\n+# 2\n+# 4\n"), "{result}");
 }
 
@@ -121,7 +136,30 @@ fn selection_by_agents_survives_a_kill_at_any_moment() {
         command.args(select_arguments(repo, server, &[NON_FIX, NON_FIX, OTHER_FIX, FIX], &flags));
         command
     };
-    assert_eq!(crash_and_resume(select, |_| {})["winner"], 3);
+    let job = Job { offshoot: &offshoot, model: &model, command: &select, in_flight: JOBS };
+    assert_eq!(job.crash_and_resume(|_| {})["winner"], 3);
+}
+
+#[test]
+fn a_review_and_its_repair_survive_a_kill_at_any_moment() {
+    const FAULT: &str = "mean([1, 2]) still returns 1";
+    let model = |sleep: &str| {
+        let attempt = [Reply::bash(format!("{sleep} &")).and(buggy::edit(NON_FIX)), Reply::task_done()];
+        Server::model(move |prompt| {
+            // A review is slow enough for some kills to fall inside it.
+            thread::sleep(Duration::from_millis(if prompt.is_review() { 60 } else { 10 }));
+            match prompt.is_review() {
+                true if prompt.mentions(NON_FIX) => Reply::review(20, &[FAULT]),
+                false if prompt.depth() == 2 && prompt.mentions(FAULT) => Reply::str_replace(FILE, NON_FIX, FIX),
+                _ => script(&attempt, prompt),
+            }
+        })
+    };
+    let command = &|_: &Repo, offshoot: &Offshoot, server: &Server| offshoot.solve_command(server, ISSUE, &["--json"]);
+    let result = Job { offshoot: &offshoot, model: &model, command, in_flight: 1 }.crash_and_resume(|_| {});
+    let [first, repair] = &result["candidates"].as_array().unwrap()[..] else { panic!("{result:#}") };
+    assert_eq!([&first["review"]["confidence"], &repair["review"]["confidence"]], [20, 90]);
+    assert_eq!((&repair["branched_from"]["attempt"], &repair["patch"]), (&json!(1), &result["patch"]));
 }
 
 #[test]

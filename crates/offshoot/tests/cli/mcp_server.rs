@@ -1,84 +1,17 @@
 //! `offshoot mcp`, as a client meets it.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::symlink;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use offshoot_testkit::buggy::{self, BUG, FILE, FIX, ISSUE, NON_FIX, REGRESSION, REPRODUCTION};
-use offshoot_testkit::{Offshoot, Reply, Repo, Server, Usage, git, script, wait_until};
-use serde_json::{Value, json};
+use offshoot_testkit::{McpClient, Reply, Repo, Server, Usage, git, script, wait_until};
+use serde_json::json;
 
 use crate::support::{ONCE, offshoot};
 
 const SECRET: &str = "for-the-user-alone-7351";
-
-struct Client {
-    server: Child,
-    replies: BufReader<ChildStdout>,
-}
-
-impl Client {
-    fn new(offshoot: &Offshoot, flags: &[&str]) -> Client {
-        let mut command = offshoot.command(&[&["mcp"], flags].concat());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
-        let mut server = command.spawn().unwrap();
-        let mut client = Client { replies: BufReader::new(server.stdout.take().unwrap()), server };
-        let hello =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
-        assert_eq!(client.request("initialize", hello)["result"]["serverInfo"]["name"], "offshoot");
-        client.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-        client
-    }
-
-    fn with_model(offshoot: &Offshoot, model: &Server, flags: &[&str]) -> Client {
-        Client::new(offshoot, &[&["-m", "chat/m", "--base-url", &model.base_url()], flags].concat())
-    }
-
-    fn send(&mut self, message: Value) {
-        writeln!(self.server.stdin.as_ref().unwrap(), "{message}").unwrap();
-    }
-
-    /// The very next line must be its reply, so anything else on standard output fails the test.
-    fn request(&mut self, method: &str, parameters: Value) -> Value {
-        self.send(json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters}));
-        let mut line = String::new();
-        self.replies.read_line(&mut line).unwrap();
-        serde_json::from_str(&line).expect(&line)
-    }
-
-    fn call(&mut self, tool: &str, arguments: Value) -> Result<Value, String> {
-        let result = &self.request("tools/call", json!({"name": tool, "arguments": arguments}))["result"];
-        let text = result["content"][0]["text"].as_str().unwrap();
-        if result["isError"] == true { Err(text.to_owned()) } else { Ok(serde_json::from_str(text).unwrap()) }
-    }
-
-    #[track_caller]
-    fn is_refused(&mut self, tool: &str, arguments: Value, cause: &str) {
-        let refusal = self.call(tool, arguments).unwrap_err();
-        assert!(refusal.contains(cause), "{refusal}");
-    }
-
-    fn end_of(&mut self, run: &Value) -> Value {
-        let mut polls = (0..20).map(|_| self.call("status", json!({"run": run})).unwrap());
-        polls.find(|status| status["state"] != "running").unwrap()
-    }
-
-    /// Starts a run, and gives its last status.
-    fn finish(&mut self, tool: &str, arguments: Value) -> Value {
-        let started = self.call(tool, arguments).unwrap();
-        self.end_of(&started["run"])
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        _ = self.server.kill();
-        _ = self.server.wait();
-    }
-}
 
 /// A model that fixes the bug, but not before the gate is set.
 fn gated() -> (Server, Arc<OnceLock<()>>) {
@@ -99,7 +32,7 @@ fn kill(target: &str) {
 fn a_run_is_started_at_once_then_polled_and_applied() {
     let (repo, (model, gate)) = (Repo::buggy(), gated());
     let offshoot = offshoot(&repo);
-    let mut client = Client::with_model(&offshoot, &model, &[]);
+    let mut client = McpClient::with_model(&offshoot, &model, &[]);
     let tools = client.request("tools/list", json!({}));
     let names: Vec<_> = tools["result"]["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
     assert_eq!(names, ["solve", "select", "status", "apply"]);
@@ -117,23 +50,22 @@ fn a_run_is_started_at_once_then_polled_and_applied() {
     assert!(repo.git(&["show", "fix"]).contains(FIX) && repo.read(FILE).contains(BUG));
     client.call("apply", json!({"run": run})).unwrap();
     assert!(repo.read(FILE).contains(FIX));
-    drop(client.server.stdin.take());
-    assert!(client.server.wait().unwrap().success() && client.replies.fill_buf().unwrap().is_empty());
+    client.hang_up();
 }
 
 #[test]
 fn a_run_outlives_its_server_and_one_that_is_killed_can_be_resumed() {
     let (repo, (model, gate)) = (Repo::buggy(), gated());
     let (offshoot, flags) = (offshoot(&repo), [ONCE, &["--no-test", "--price", "1,1", "--budget", "4"]].concat());
-    let mut first = Client::with_model(&offshoot, &model, &flags);
+    let mut first = McpClient::with_model(&offshoot, &model, &flags);
     let [kept, killed] = [(); 2].map(|()| first.call("solve", json!({"issue": ISSUE, "budget": 2})).unwrap());
     wait_until("both have called the model", || model.request_count() == 2);
     kill(&killed["process"].to_string());
     let status = first.end_of(&killed["run"]);
     assert_eq!((&status["state"], &status["budget_left_usd"]), (&json!("interrupted"), &json!(0.0)));
-    kill(&format!("-{}", first.server.id()));
+    kill(&format!("-{}", first.id()));
     gate.set(()).unwrap();
-    assert_eq!(Client::with_model(&offshoot, &model, &flags).end_of(&kept["run"])["state"], "solved");
+    assert_eq!(McpClient::with_model(&offshoot, &model, &flags).end_of(&kept["run"])["state"], "solved");
     assert!(offshoot.run(&["resume", killed["run"].as_str().unwrap()]).success().stdout.contains(FIX));
 }
 
@@ -146,7 +78,7 @@ fn no_number_of_calls_spends_more_than_the_users_budget() {
         let offshoot = offshoot(&repo);
         repo.write("offshoot.toml", "budget = 1000\n");
         let mut client =
-            Client::with_model(&offshoot, &model, &[ONCE, &["--no-test", "--max-steps", "3"], flags].concat());
+            McpClient::with_model(&offshoot, &model, &[ONCE, &["--no-test", "--max-steps", "3"], flags].concat());
         let mut refusals = 0;
         for _ in 0..9 {
             let asked = json!({"issue": ISSUE, "budget": 1e9, "attempts": 50});
@@ -163,7 +95,7 @@ fn no_number_of_calls_spends_more_than_the_users_budget() {
 fn runs_in_progress_hold_their_share_of_the_budget_and_give_back_the_rest() {
     let (repo, (model, gate)) = (Repo::buggy(), gated());
     let offshoot = offshoot(&repo).configured("budget = 3\nprice = \"1,1\"\n");
-    let mut client = Client::with_model(&offshoot, &model, &[ONCE, &["--no-test"]].concat());
+    let mut client = McpClient::with_model(&offshoot, &model, &[ONCE, &["--no-test"]].concat());
     let offshoot = offshoot.configured("budget = 300\n");
     let runs = [json!(2), json!(2)].map(|usd| client.call("solve", json!({"issue": ISSUE, "budget": usd})).unwrap());
     client.is_refused("solve", json!({"issue": ISSUE, "budget": 0.5}), "held by runs in progress");
@@ -180,7 +112,7 @@ fn an_issue_is_only_text_and_no_argument_is_a_setting() {
     let (repo, model) = (Repo::buggy(), Server::scripted([buggy::edit(FIX)]));
     let (offshoot, file) = (offshoot(&repo), repo.beside("private.md"));
     fs::write(&file, SECRET).unwrap();
-    let mut client = Client::with_model(&offshoot, &model, &[ONCE, &["--no-test"]].concat());
+    let mut client = McpClient::with_model(&offshoot, &model, &[ONCE, &["--no-test"]].concat());
     for issue in [format!("--file={}", file.display()), file.display().to_string(), "-".into()] {
         assert_eq!(client.finish("solve", json!({"issue": issue}))["state"], "solved");
         assert!(model.prompts().last().unwrap().mentions(&issue));
@@ -214,13 +146,13 @@ fn nothing_that_a_caller_says_or_writes_opens_the_sandbox() {
     let (flags, mark) = ([ONCE, &["--no-test"]].concat(), repo.beside("mark"));
     let asked = json!({"issue": ISSUE, "accept": format!("touch {}; ls {named}/file; {REPRODUCTION}", mark.display())});
 
-    assert_eq!(Client::with_model(&offshoot, &model, &flags).finish("solve", asked.clone())["state"], "solved");
+    assert_eq!(McpClient::with_model(&offshoot, &model, &flags).finish("solve", asked.clone())["state"], "solved");
     assert_eq!(model.results()[0].matches("No such file").count(), 5, "{}", model.results()[0]);
-    let mut unconfined = Client::with_model(&offshoot, &model, &["--sandbox", "none"]);
+    let mut unconfined = McpClient::with_model(&offshoot, &model, &["--sandbox", "none"]);
     unconfined.is_refused("solve", asked, "no sandbox");
     assert!(!mark.exists());
 
-    let mut exposing = Client::with_model(&offshoot, &model, &["--expose", "node_modules"]);
+    let mut exposing = McpClient::with_model(&offshoot, &model, &["--expose", "node_modules"]);
     let started = exposing.call("solve", json!({"issue": ISSUE})).unwrap();
     exposing.is_refused("status", json!({"run": started["run"]}), "leads out of it");
 }
@@ -236,7 +168,7 @@ fn select_takes_diffs_files_branches_and_worktrees_and_needs_no_model() {
     fs::write(worktree.join(FILE), repo.read(FILE).replace(BUG, FIX)).unwrap();
     repo.write("bad.patch", &bad);
     let offshoot = offshoot(&repo);
-    let mut client = Client::new(&offshoot, &["--test", buggy::TEST_COMMAND]);
+    let mut client = McpClient::new(&offshoot, &["--test", buggy::TEST_COMMAND]);
 
     let patches = json!([idle, "bad.patch", "idle", "../worktree"]);
     let status = client.finish("select", json!({"patches": patches, "accept": REPRODUCTION}));
@@ -254,7 +186,7 @@ fn select_takes_diffs_files_branches_and_worktrees_and_needs_no_model() {
 fn select_calls_the_users_model_only_when_asked() {
     let (repo, model) = (Repo::buggy(), Server::scripted([]));
     let (offshoot, patches) = (offshoot(&repo), [FIX, NON_FIX].map(|new| repo.patch_replacing(FILE, BUG, new)));
-    let mut client = Client::with_model(&offshoot, &model, &["--no-test"]);
+    let mut client = McpClient::with_model(&offshoot, &model, &["--no-test"]);
     client.finish("select", json!({"patches": patches, "issue": ISSUE}));
     client.is_refused("select", json!({"patches": patches, "review": true}), "Give `issue`");
     assert_eq!(model.request_count(), 0);
@@ -294,7 +226,7 @@ fn other_files_repositories_and_runs_are_out_of_reach() {
     let select = ["select", "-C", other.path().to_str().unwrap(), outside.to_str().unwrap(), "--no-test", "--json"];
     let run = offshoot.run(&select).success().json()["run"].clone();
 
-    let mut client = Client::new(&offshoot, &["--no-test"]);
+    let mut client = McpClient::new(&offshoot, &["--no-test"]);
     for name in [outside.to_str().unwrap(), "../fix.patch", "link.patch", "clone", "-", "/dev/stdin"] {
         client.is_refused("select", json!({"patches": [name]}), "neither a file in this repository");
     }
@@ -305,6 +237,6 @@ fn other_files_repositories_and_runs_are_out_of_reach() {
     }
     assert!(other.read(FILE).contains(BUG));
 
-    let mut lost = Client::new(&offshoot, &["-C", "/usr"]);
+    let mut lost = McpClient::new(&offshoot, &["-C", "/usr"]);
     lost.is_refused("status", json!({}), "not in a git repository");
 }

@@ -1,15 +1,14 @@
 //! Going on from a stored step: branches, repair and `resume`.
 
-use offshoot_testkit::{Role, Running, wait_until};
+use offshoot_testkit::{Role, Running, inline_agent, wait_until};
 use serde_json::json;
 
 use super::*;
 
 /// The script agent as a preset that can resume, under the name `tiny`.
-fn with_preset(repo: &Repo) -> Offshoot {
+pub fn with_preset(repo: &Repo) -> Offshoot {
     let offshoot = isolated(repo);
-    let start = format!("python3 -c \"$(cat <<'END'\n{}END\n)\" chat", include_str!("../fixtures/agent.py"));
-    fs::write(repo.beside("tiny.toml"), format!("start = {}\nresumes = true", json!(start))).unwrap();
+    fs::write(repo.beside("tiny.toml"), format!("start = {}\nresumes = true", json!(inline_agent()))).unwrap();
     offshoot.configured(format!("agent = 'tiny'\n[agent-preset]\ntiny = '{}'", repo.beside("tiny.toml").display()))
 }
 

@@ -2,6 +2,7 @@
 
 mod branches;
 mod callers;
+mod crashes;
 mod gateway;
 mod real;
 mod set_up;
@@ -9,7 +10,7 @@ mod set_up;
 use std::fs;
 use std::path::Path;
 
-use offshoot_testkit::{Offshoot, Prompt, Reply, Repo, Server, buggy};
+use offshoot_testkit::{Offshoot, Prompt, Reply, Repo, SCRIPT_AGENT, Server, buggy};
 use serde_json::Value;
 
 use crate::support::offshoot;
@@ -20,7 +21,7 @@ const ALONE: [&str; 6] = ["-n", "1", "--selector", "evidence", "--no-test", "--j
 
 /// The binary with an empty home and a made-up key, and the script agent at `repo.beside("agent.py")`.
 fn isolated(repo: &Repo) -> Offshoot {
-    fs::write(repo.beside("agent.py"), include_str!("../fixtures/agent.py")).unwrap();
+    fs::write(repo.beside("agent.py"), SCRIPT_AGENT).unwrap();
     fs::create_dir_all(repo.beside("bin")).unwrap();
     offshoot(repo).with_agents(&repo.beside("bin"), &repo.beside("home")).env("OFFSHOOT_API_KEY", KEY)
 }

@@ -8,7 +8,7 @@ use offshoot_testkit::{Dialect, Running};
 
 use super::*;
 
-const CLAUDE: &str = "anthropic/claude-sonnet-5-6";
+pub(super) const CLAUDE: &str = "anthropic/claude-sonnet-5-6";
 const GPT: &str = "openai/gpt-6.2-sol";
 const NOBODY: u32 = 65534;
 
@@ -16,7 +16,7 @@ pub(super) fn programs() -> PathBuf {
     std::env::var_os("OFFSHOOT_TEST_AGENTS").expect("OFFSHOOT_TEST_AGENTS names the programs' directory").into()
 }
 
-fn real(repo: &Repo) -> Offshoot {
+pub(super) fn real(repo: &Repo) -> Offshoot {
     isolated(repo).with_agents(&programs(), &repo.beside("home"))
 }
 
