@@ -12,6 +12,7 @@ use bstr::ByteSlice;
 pub(crate) use facts::{PatchFacts, read_facts};
 use lexer::{Style, tokens};
 use offshoot_patch::{Change, FileDiff, Hunk, Line, LineKind};
+use rayon::prelude::*;
 
 use crate::candidate::Candidate;
 use crate::hash::hash;
@@ -44,13 +45,13 @@ struct Place {
 const CONTEXT_LINES: usize = 60;
 
 /// The candidate's edits to the `wanted` paths, in order of path. With no repository, they are read from its patch.
-fn diffs(candidate: &Candidate, wanted: impl Fn(&str) -> bool) -> Vec<FileDiff> {
+fn diffs(candidate: &Candidate, wanted: impl Fn(&str) -> bool + Sync) -> Vec<FileDiff> {
     let mut files = match &candidate.patch {
         _ if candidate.fault.is_some() => Vec::new(),
         Some(patch) if candidate.changes.is_empty() => offshoot_patch::parse(patch.as_bytes()).unwrap_or_default(),
         _ => {
-            let changes = candidate.changes.iter().filter(|change| wanted(&change.path));
-            changes.flat_map(|change| FileDiff::of(change, CONTEXT_LINES)).collect()
+            let changes = candidate.changes.par_iter().filter(|change| wanted(&change.path));
+            changes.flat_map_iter(|change| FileDiff::of(change, CONTEXT_LINES)).collect()
         }
     };
     files.retain(|file| wanted(file.path()));
@@ -60,6 +61,9 @@ fn diffs(candidate: &Candidate, wanted: impl Fn(&str) -> bool) -> Vec<FileDiff> 
 
 /// The new files of a patch that look like scratch work, and that the issue does not name.
 pub fn strays(candidate: &Candidate, issue: &str) -> Vec<String> {
+    if !candidate.changes.is_empty() && candidate.changes.iter().all(|change| change.before.is_some()) {
+        return Vec::new();
+    }
     let files = diffs(candidate, |path| parts::may_be_code(path) || parts::is_stray_test(path));
     let mut strays: Vec<_> =
         files.iter().filter(|file| file.old.is_none()).map(|file| file.path().to_owned()).collect();

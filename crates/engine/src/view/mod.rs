@@ -9,10 +9,12 @@ mod tests;
 
 use std::collections::HashMap;
 
+use functions::WholeFile;
 use offshoot_history::{Checks, text};
 use offshoot_patch::{Change, FileDiff, Hunk, LineKind};
 use offshoot_syntax::paths::{is_prose, stem_and_extension};
 use offshoot_syntax::{CodeGraph, FileEdit};
+use rayon::prelude::*;
 pub(crate) use related::related_code;
 
 use crate::candidate::Candidate;
@@ -36,10 +38,10 @@ pub(crate) struct PatchView {
 impl PatchView {
     /// With no `graph` there is no repository, so the hunks stay as the patch has them.
     pub fn of(patch: Judged, graph: Option<&CodeGraph>, limit: usize) -> PatchView {
-        let mut view = PatchView::default();
+        let (mut view, diffs) = (PatchView::default(), diffs(patch, graph));
         for reach in REACHES {
             view = PatchView { limit, ..PatchView::default() };
-            diffs(patch, graph, reach).into_iter().for_each(|file| view.add(file, patch));
+            diffs(reach).into_iter().for_each(|file| view.add(file, patch));
             if view.files.iter().map(|file| file.to_string().len()).sum::<usize>() <= limit {
                 break;
             }
@@ -123,17 +125,24 @@ fn lines_of(hunk: &Hunk) -> String {
     hunk.lines.iter().map(ToString::to_string).collect()
 }
 
-fn diffs(Judged { candidate, facts, .. }: Judged, graph: Option<&CodeGraph>, reach: usize) -> Vec<FileDiff> {
-    let Some(graph) = graph.filter(|_| !candidate.changes.is_empty()) else {
-        return offshoot_patch::parse(candidate.patch.as_deref().unwrap_or_default().as_bytes()).unwrap_or_default();
-    };
-    let edits: Vec<_> = candidate.changes.iter().map(FileEdit::from).collect();
-    let code = graph.view(&edits);
-    let diff = |change: &Change| {
-        let outline = code.outline(&change.path).map(|outline| outline.definitions).unwrap_or_default();
-        functions::diff(change, &outline, if facts.footprint.includes(&change.path) { reach } else { reach.min(25) })
-    };
-    candidate.changes.iter().flat_map(diff).collect()
+/// Compares and parses the files once, and gives their diffs at any reach.
+fn diffs<'a>(patch: Judged<'a>, graph: Option<&CodeGraph>) -> impl Fn(usize) -> Vec<FileDiff> + use<'a> {
+    let Judged { candidate, facts, .. } = patch;
+    let files = graph.filter(|_| !candidate.changes.is_empty()).map(|graph| {
+        let edits: Vec<_> = candidate.changes.iter().map(FileEdit::from).collect();
+        let code = graph.view(&edits);
+        candidate.changes.par_iter().map(|change| WholeFile::new(change, &code)).collect::<Vec<_>>()
+    });
+    move |reach| {
+        let Some(files) = &files else {
+            return offshoot_patch::parse(candidate.patch.as_deref().unwrap_or_default().as_bytes())
+                .unwrap_or_default();
+        };
+        let diff = |(change, file): (&Change, &WholeFile)| {
+            file.diff(if facts.footprint.includes(&change.path) { reach } else { reach.min(25) })
+        };
+        candidate.changes.iter().zip(files).flat_map(diff).collect()
+    }
 }
 
 fn is_lock_file(path: &str) -> bool {

@@ -9,7 +9,7 @@ use offshoot_syntax::words::identifiers;
 use offshoot_syntax::{CodeGraph, Definition, FileEdit, Kind, Role, View, Wanted, is_test_path};
 
 use super::PatchView;
-use super::functions::{function_at, numbered};
+use super::functions::{Outline, numbered};
 use crate::candidate::Candidate;
 use crate::error::Result;
 use crate::services::ReadingServices;
@@ -93,9 +93,9 @@ impl Excerpt {
 }
 
 fn changed_functions(code: &View, file: &FileDiff) -> Vec<Definition> {
-    let outline = code.outline(file.path()).map(|outline| outline.definitions).unwrap_or_default();
+    let outline = Outline::of(code, file.path());
     let edited = file.hunks.iter().flat_map(numbered).filter(|(_, line)| line.kind != LineKind::Context);
-    let mut functions: Vec<_> = edited.filter_map(|(number, _)| function_at(&outline, number)).collect();
+    let mut functions: Vec<_> = edited.filter_map(|(number, _)| outline.function_at(number)).collect();
     functions.dedup_by_key(|function| function.line);
     functions.into_iter().cloned().collect()
 }

@@ -22,15 +22,19 @@ fn a_diff_of_whole_functions_applies_and_holds_each_edited_function() {
         }
         let blob = |lines: &[String]| Some(Blob { bytes: lines.concat().into_bytes(), mode: Blob::FILE });
         let change = Change { path: "a.py".into(), before: blob(&before), after: blob(&after) };
-        let outline = graph.view(&[FileEdit::from(&change)]).outline("a.py").unwrap().definitions;
+        let edits = [FileEdit::from(&change)];
+        let code = graph.view(&edits);
+        let outline = code.outline("a.py").unwrap().definitions;
         let reach = [3, 100][random.usize(..2)];
-        let files = functions::diff(&change, &outline, reach);
+        let files = functions::WholeFile::new(&change, &code).diff(reach);
         let text: String = files.iter().map(ToString::to_string).collect();
         let applied = offshoot_patch::changes(text.as_bytes(), |_| Ok(change.before.clone())).unwrap_or_default();
         assert_eq!(applied.first().map_or(&change.before, |applied| &applied.after), &change.after, "{text}");
         for hunk in files.iter().flat_map(|file| &file.hunks).filter(|_| reach == 100) {
             let added = functions::numbered(hunk).filter(|(_, line)| line.text.starts_with(b"    new"));
-            for function in added.filter_map(|(number, _)| functions::function_at(&outline, number)) {
+            let holding =
+                |line| outline.iter().find(|it| it.kind.is_callable() && (it.start_line..=it.end_line).contains(&line));
+            for function in added.filter_map(|(number, _)| holding(number)) {
                 assert!(hunk.new.start < function.start_line && function.end_line <= hunk.new.end, "{text}");
             }
         }

@@ -3,9 +3,11 @@
 mod data;
 mod digest;
 pub mod identity;
+mod known;
 mod reparse;
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use offshoot_patch::Change;
 use rayon::prelude::*;
@@ -55,7 +57,8 @@ pub fn fingerprint(edit: &FileEdit) -> Option<[u8; 32]> {
 
 /// Judges many edits, in parallel, and returns their effects in order.
 ///
-/// Each original is parsed once, and each edit of it costs only a reparse of what changed.
+/// Each original is parsed once, each edit of it costs only a reparse of what changed, and one that was judged lately
+/// costs no parse.
 pub fn judge_edits(edits: &[FileEdit]) -> Vec<EditEffect> {
     let mut by_original: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, edit) in edits.iter().enumerate() {
@@ -65,7 +68,8 @@ pub fn judge_edits(edits: &[FileEdit]) -> Vec<EditEffect> {
         .into_par_iter()
         .flat_map(|(_, group)| {
             let original = Original::new(&edits[group[0]]);
-            group.into_par_iter().map(|index| (index, original.judge(edits[index].after))).collect::<Vec<_>>()
+            let effect = |index: usize| known::get_or_judge(&edits[index], || original.judge(edits[index].after));
+            group.into_par_iter().map(|index| (index, effect(index))).collect::<Vec<_>>()
         })
         .collect();
     effects.sort_unstable_by_key(|(index, _)| *index);
@@ -75,12 +79,13 @@ pub fn judge_edits(edits: &[FileEdit]) -> Vec<EditEffect> {
 struct Original<'a> {
     path: &'a str,
     bytes: Option<&'a [u8]>,
-    parsed: Option<Parsed<'a>>,
+    /// A deletion, and an edit that is known, need no parse.
+    parsed: OnceLock<Option<Parsed<'a>>>,
 }
 
 impl<'a> Original<'a> {
     fn new(edit: &FileEdit<'a>) -> Self {
-        Self { path: edit.path, bytes: edit.before, parsed: Parsed::new(edit.path, edit.before.unwrap_or_default()) }
+        Self { path: edit.path, bytes: edit.before, parsed: OnceLock::new() }
     }
 
     fn judge(&self, after: Option<&[u8]>) -> EditEffect {
@@ -88,8 +93,8 @@ impl<'a> Original<'a> {
             return EditEffect::default();
         }
         let Some(after) = after else { return self.changed("deleted", &[]) };
-        let Some((before, digest)) = self.parsed.as_ref().and_then(|parsed| Some((parsed, parsed.edited(after)?)))
-        else {
+        let parsed = self.parsed.get_or_init(|| Parsed::new(self.path, self.bytes.unwrap_or_default()));
+        let Some((before, digest)) = parsed.as_ref().and_then(|parsed| Some((parsed, parsed.edited(after)?))) else {
             let was_sound = || self.bytes.is_none_or(|before| data::parses(self.path, before) == Some(true));
             let breaks_syntax = data::parses(self.path, after) == Some(false) && was_sound();
             return EditEffect { breaks_syntax, ..self.changed("bytes", after) };
