@@ -198,7 +198,7 @@ fn select_calls_the_users_model_only_when_asked() {
 fn the_users_own_selector_chooses() {
     let repo = Repo::buggy();
     let (offshoot, patches) = (offshoot(&repo), [FIX, NON_FIX].map(|new| repo.patch_replacing(FILE, BUG, new)));
-    let mut client = Client::new(&offshoot, &["--no-test", "--selector-command", "echo 1"]);
+    let mut client = McpClient::new(&offshoot, &["--no-test", "--selector-command", "echo 1"]);
     let status = client.finish("select", json!({"patches": patches}));
     assert!(status["summary"].as_str().unwrap().contains("your selector chose"), "{status:#}");
 }
@@ -210,7 +210,7 @@ fn a_nested_git_directory_lends_nothing_of_another_repository() {
     repo.git(&["-c", "protocol.file.allow=always", "submodule", "-q", "add", "./", "module"]);
     let [nested, module] = ["git -C nested show HEAD:private", "git -C module show HEAD:stats.py"].map(Reply::bash);
     let (model, offshoot) = (Server::scripted([nested, module, buggy::edit(FIX)]), offshoot(&repo));
-    Client::with_model(&offshoot, &model, &[ONCE, &["--no-test"]].concat()).finish("solve", json!({"issue": ISSUE}));
+    McpClient::with_model(&offshoot, &model, &[ONCE, &["--no-test"]].concat()).finish("solve", json!({"issue": ISSUE}));
     let results = model.results();
     assert!(!results[0].contains(SECRET) && results[1].contains(BUG), "{results:?}");
 }
