@@ -123,7 +123,7 @@ fn many_runs(session: &mut Session, size: usize) -> Result<()> {
 fn labelled_pools(session: &mut Session, size: usize) -> Result<()> {
     let patches = session.patches(10);
     let pool = |task: usize| {
-        let labels = Vec::from_iter((0..patches.len()).map(|index| u8::from((task + index) % 3 == 0)));
+        let labels = Vec::from_iter((0..patches.len()).map(|index| u8::from((task + index).is_multiple_of(3))));
         format!("{}\n", json!({"instance_id": format!("t{task}"), "patches": patches, "success_id": labels}))
     };
     fs::write(session.repo.beside("pools.jsonl"), (0..20 * size).map(pool).collect::<String>())?;
