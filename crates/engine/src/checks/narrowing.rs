@@ -4,6 +4,7 @@
 //! the tests that it finished.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use offshoot_history::TestPlan;
 use offshoot_syntax::Family;
@@ -21,6 +22,8 @@ use crate::error::{Error, Result};
 const NEAREST: (usize, u64) = (8, 300_000);
 /// A short time limit allows fewer: this many bytes for each of its seconds.
 const NEAREST_BYTES_A_SECOND: u64 = 2_000;
+/// Less than this would go on starting the runner.
+const LEAST_ALLOWANCE: Duration = Duration::from_secs(5);
 /// The part of the time limit that one run of the winner's tests is meant to take.
 const FINAL_SHARE: f64 = 0.2;
 /// The winner gets no further files once less than this part of the time limit is left.
@@ -47,8 +50,10 @@ impl Narrower<'_> {
     pub fn nearest(&self) -> Result<Option<Narrowed>> {
         let (executor, size) = (self.executor, nearest_size(self.executor));
         let (all, first) = (self.files(size, "")?, self.files((1, size.1), "")?);
-        // The patch needs as long as the base, so tests that take more than half of the time do not fit.
-        let allowance = executor.limits().command.mul_f64(SLOW_SHARE);
+        let most = executor.limits().command.mul_f64(SLOW_SHARE);
+        // Every patch that waits needs as long as the base does.
+        let allowance =
+            if executor.checker.clock.is_shared() { (most / 3).max(LEAST_ALLOWANCE).min(most) } else { most };
         for files in [&all, &first] {
             let part = match self.run_base(executor.taking(0.5).within(allowance), Subset::of_files(files.clone())) {
                 Err(Error::OutOfTime(part)) => part,
