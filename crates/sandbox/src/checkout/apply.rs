@@ -10,6 +10,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Files, Patches, Plan};
@@ -174,13 +175,13 @@ impl Job {
         files::remove_tree(staging).and_then(|()| fs::create_dir(staging)).at("create", staging)?;
         // If the power fails, what is left here must not end up in a commit.
         fs::write(staging.join(".gitignore"), "*\n").at("write to", staging)?;
-        for (number, step) in steps.iter().enumerate() {
-            let Some(blob) = &step.after else { continue };
+        // Each file waits for the disk.
+        steps.par_iter().enumerate().try_for_each(|(number, step)| {
+            let Some(blob) = &step.after else { return Ok(()) };
             let (staged, current) = (staging.join(number.to_string()), self.root.join(names::to_path(&step.path)));
             stage_file(&staged, blob, &current).at("prepare", &current)?;
-            self.check_still_wanted()?;
-        }
-        Ok(())
+            self.check_still_wanted()
+        })
     }
 
     /// Someone who killed the command does not expect their files to start changing afterwards.

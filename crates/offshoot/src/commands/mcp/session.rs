@@ -69,6 +69,11 @@ impl Session {
         workers[index].error.clone()
     }
 
+    /// Returns when a worker reports anything, or after `patience`.
+    pub fn wait_for_news(&self, patience: Duration) {
+        self.changed.wait_for(&mut self.workers.lock(), patience);
+    }
+
     pub fn budget_left(&self) -> Option<f64> {
         self.permitted.left(self.workers.lock().iter().map(|worker| worker.taken).sum())
     }

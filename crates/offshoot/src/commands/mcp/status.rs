@@ -1,6 +1,5 @@
 //! Takes a run's id, and gives what a caller is told of it.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -13,6 +12,7 @@ use super::session::Session;
 use crate::home;
 use crate::ui::summary::{Occasion, Summary};
 
+/// A run that another process started sends no news.
 const POLL: Duration = Duration::from_millis(100);
 /// For the summary and for the patch. Clients refuse or cut much longer results.
 const MOST_BYTES: usize = 30_000;
@@ -35,7 +35,7 @@ pub fn find(session: &Session, run: Option<&str>) -> Result<StoredRun> {
 pub fn after(session: &Session, run: Option<&str>, patience: Duration) -> Result<Value> {
     let (stored, deadline) = (find(session, run)?, Instant::now() + patience);
     while is_running(session, &stored) && Instant::now() < deadline {
-        thread::sleep(POLL);
+        session.wait_for_news(POLL);
     }
     let is_running = is_running(session, &stored);
     let tree = find(session, Some(&stored.id))?.database()?.tree()?;
