@@ -16,7 +16,6 @@ use crate::{Arguments, SKIPPED};
 const UNTIMED: &[&str] = &[
     "verdicts",
     "soak",
-    "evidence",
     "toy-bugs",
     "experiments",
     "batch-recorded",

@@ -20,8 +20,8 @@ pub struct Options {
     /// How many test runs at once
     #[arg(long, default_value_t = 2)]
     jobs: usize,
-    /// Offshoot's --test-timeout, which the time to each verdict is held against
-    #[arg(long, default_value_t = 600)]
+    /// Offshoot's --test-timeout, which the time to each verdict is held against. Most pools use nearly all of it
+    #[arg(long, default_value_t = 60)]
     test_timeout: u64,
 }
 
