@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, bail, ensure};
-use offshoot_model::{
-    Budget, ErrorKind, Message, Meter, Model, ModelError, ModelSpec, Purse, Request, ToolResult, Turn,
-};
+use offshoot_model::{Budget, Message, Meter, Model, ModelError, ModelSpec, Purse, Request, ToolResult, Turn};
 use offshoot_testkit::{HttpReply, Server, read_json_lines};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -140,13 +138,10 @@ fn check(exchange: &Exchange, name: &str) -> Result<&'static str> {
     let body = exchange.response.as_str().map_or_else(|| exchange.response.to_string(), str::to_owned);
     let reply = HttpReply::new(exchange.status).body(body);
     let server = Server::start(move |_| reply.clone());
-    let (turn, remarked) = match (converse(name, &server), exchange.response["error"]["message"].as_str()) {
+    let blocked = &exchange.response["candidates"][0]["finishReason"];
+    let complaint = exchange.response["error"]["message"].as_str().or(blocked.as_str().filter(|it| *it == "SAFETY"));
+    let (turn, remarked) = match (converse(name, &server), complaint) {
         (Err(error), Some(said)) if error.to_string().contains(said.trim_end_matches('.')) => {
-            return Ok("an error, reported in its own words");
-        }
-        (Err(error), _)
-            if error.kind() == ErrorKind::Refused && exchange.response.to_string().contains("blockReason") =>
-        {
             return Ok("an error, reported in its own words");
         }
         (outcome, _) => outcome?,
