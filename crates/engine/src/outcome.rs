@@ -64,7 +64,7 @@ pub struct CandidateOutcome {
     pub review: Option<Review>,
     /// Tests that pass on the base and not with this patch.
     pub regressions: Vec<String>,
-    /// Tests that it deletes or skips, and does not break.
+    /// Tests that it deletes or skips, and that were not seen to fail with its code.
     pub removed: Vec<String>,
     /// Failing tests that the patch itself rewrites, so that they fail on the base and pass with it.
     pub contested: Vec<String>,

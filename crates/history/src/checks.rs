@@ -13,7 +13,8 @@ pub struct Checks {
     pub ran: bool,
     /// Tests that pass on the base, and with the patch's code fail, are skipped or are gone.
     pub regressions: Vec<String>,
-    /// Tests that the patch deletes or skips, and does not break. They count against it, and it is never said to break none.
+    /// Tests that the patch deletes or skips, and that were not seen to fail with its code.
+    /// They count against it, and it is never said to break none.
     pub removed: Vec<String>,
     /// Whether those fail the patch: they go wholesale, or a model was asked and did not waive them.
     pub removal_fails: bool,

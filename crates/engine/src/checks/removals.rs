@@ -1,8 +1,8 @@
-//! Takes the tests that a patch no longer runs though it does not break them, and tells a renaming from a loss.
+//! Takes the tests that a patch no longer runs and that were not seen to fail, and tells a renaming from a loss.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use offshoot_sandbox::Change;
+use offshoot_sandbox::{Blob, Change};
 use offshoot_syntax::paths::is_test_configuration;
 use offshoot_syntax::words::text_of;
 use offshoot_syntax::{Family, is_test_path};
@@ -21,18 +21,33 @@ pub struct Removals<'a> {
 
 impl Removals<'_> {
     /// Those of `gone` that no new passing test stands for, by having its name or its lines. One stands for one.
+    ///
+    /// A test that goes with the code never ran on the patch. Only one that comes with the code stands for that.
     pub fn without_successor(&self, gone: BTreeSet<String>) -> Vec<String> {
-        let mut successors: HashMap<&str, usize> = HashMap::new();
+        let mut successors: BTreeMap<(&str, bool), usize> = BTreeMap::new();
         for new in self.applied.named(Status::Passed).filter(|name| self.base.outcome(name).is_none()) {
-            *successors.entry(own_name(new)).or_default() += 1;
+            *successors.entry((own_name(new), self.patched.passes(new))).or_default() += 1;
         }
         let take_one = |count: &mut usize| count.checked_sub(1).inspect(|less| *count = *less).is_some();
-        let is_skipped = |name: &str| self.applied.outcome(name).is_some();
-        let mut removed = Vec::from_iter(gone);
-        removed.retain(|name| is_skipped(name) || !successors.get_mut(own_name(name)).is_some_and(take_one));
-        let (mut spare, lost_lines) = (successors.values().sum(), self.lost_lines());
-        removed.retain(|name| is_skipped(name) || self.loses_a_line(name, &lost_lines) || !take_one(&mut spare));
-        removed
+        let (skipped, mut removed): (Vec<_>, Vec<_>) = gone.iter().partition(|it| self.applied.outcome(it).is_some());
+        removed.retain(|old| !successors.get_mut(&(own_name(old), !self.patched.passes(old))).is_some_and(take_one));
+        let mut spare = Vec::new();
+        for ((name, is_of_code), count) in successors.into_iter().filter(|(_, count)| *count > 0 && !removed.is_empty())
+        {
+            spare.push((self.bodies(name, |change| &change.after), is_of_code, count));
+        }
+        removed.retain(|old| {
+            let before = self.bodies(own_name(old), |change| &change.before);
+            // A name that the runner makes up is in neither source.
+            let has_its_lines = |after: &[BTreeSet<String>]| {
+                before.is_empty() && after.is_empty()
+                    || before.iter().any(|it| after.iter().any(|new| it.is_subset(new)))
+            };
+            !spare.iter_mut().any(|(after, is_of_code, count)| {
+                *is_of_code != self.patched.passes(old) && has_its_lines(after) && take_one(count)
+            })
+        });
+        BTreeSet::from_iter(skipped.into_iter().chain(removed)).into_iter().cloned().collect()
     }
 
     /// Whether this is more than an edit of single tests: half of a file's tests go, or configuration leaves some out.
@@ -67,25 +82,19 @@ impl Removals<'_> {
             || !self.tests.iter().all(is_data) && !whole_tests.iter().all(|name| is_edited_out(name))
     }
 
-    /// The lines that the patch takes from its tests, and puts back nowhere.
-    fn lost_lines(&self) -> BTreeSet<String> {
-        let mut counts: HashMap<String, isize> = HashMap::new();
-        for (blob, step) in self.tests.iter().flat_map(|change| [(&change.before, 1), (&change.after, -1)]) {
-            text_of(blob.as_ref()).lines().for_each(|line| *counts.entry(line.trim().into()).or_default() += step);
-        }
-        counts.into_iter().filter(|(_, count)| *count > 0).map(|(line, _)| line).collect()
-    }
-
-    /// Whether a lost line is among those that are indented below the test's name.
-    fn loses_a_line(&self, name: &str, lost_lines: &BTreeSet<String>) -> bool {
+    /// For each line of the changed tests that has this name, the lines indented below it, or else the rest of it.
+    fn bodies(&self, name: &str, side: fn(&Change) -> &Option<Blob>) -> Vec<BTreeSet<String>> {
         let indent = |line: &str| line.len() - line.trim_start().len();
-        self.tests.iter().any(|change| {
-            let text = text_of(change.before.as_ref());
+        let mut bodies = Vec::new();
+        for change in self.tests {
+            let text = text_of(side(change).as_ref());
             let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-            (0..lines.len()).filter(|&at| lines[at].contains(own_name(name))).any(|at| {
-                let mut body = lines[at + 1..].iter().take_while(|line| indent(line) > indent(lines[at]));
-                body.any(|line| lost_lines.contains(line.trim()))
-            })
-        })
+            for (at, head) in lines.iter().enumerate().filter(|(_, line)| line.contains(name)) {
+                let below = lines[at + 1..].iter().take_while(|line| indent(line) > indent(head));
+                let body: BTreeSet<_> = below.map(|line| line.trim().to_owned()).collect();
+                bodies.push(if body.is_empty() { [head.trim().replacen(name, "", 1)].into() } else { body });
+            }
+        }
+        bodies
     }
 }

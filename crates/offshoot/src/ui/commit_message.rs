@@ -36,15 +36,17 @@ pub fn of(
         }
         None => format!("This is {}, taken in place of the one that Offshoot chose.", candidate.label),
     };
-    let disputed = [&candidate.contested[..], &candidate.waived[..], &candidate.removed[..]].concat();
-    let disputed =
-        (!disputed.is_empty()).then(|| format!("It changes what these tests expected: {}.", disputed.join(", ")));
+    let naming = |what: &str, tests: &[String]| (!tests.is_empty()).then(|| format!("{what}: {}.", tests.join(", ")));
+    let disputed = [&candidate.contested[..], &candidate.waived[..]].concat();
+    let disputed = naming("It changes what these tests expected", &disputed);
+    let removed = naming("It deletes or skips these tests", &candidate.removed);
     let short_subject = text::headline(&hide(&subject), MESSAGE_WIDTH - 1);
     let whole_subject = (short_subject != hide(&subject)).then_some(subject);
     let said = candidate.summary.as_deref().map(|said| text::clip(said.trim(), 4000).into_owned());
     let options =
         textwrap::Options::new(MESSAGE_WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let body = [whole_subject, said, Some(checked), disputed].into_iter().flatten().filter(|part| !part.is_empty());
+    let body =
+        [whole_subject, said, Some(checked), disputed, removed].into_iter().flatten().filter(|part| !part.is_empty());
     let body: String = body.map(|part| textwrap::fill(&hide(&part), &options) + "\n\n").collect();
     let source = forge::source_of(&tree.settings.issue).map(|address| format!("Issue: {}\n", hide(address)));
     let message = format!("{short_subject}\n\n{body}{}{RUN_TRAILER} {}\n", source.unwrap_or_default(), outcome.run);

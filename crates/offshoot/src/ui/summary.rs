@@ -143,7 +143,7 @@ impl Summary<'_> {
         let kinds: [(_, Tests, _); 3] = [
             ("Waived", |it| &it.waived, "a model found that the issue contradicts it"),
             ("Contested", |it| &it.contested, "rewritten by the patch"),
-            ("Removed", |it| &it.removed, "deleted or skipped by the patch, which does not break it"),
+            ("Removed", |it| &it.removed, "deleted or skipped by the patch"),
         ];
         for (label, tests_of, meaning) in kinds {
             let mut by_test: BTreeMap<_, Vec<_>> = BTreeMap::new();

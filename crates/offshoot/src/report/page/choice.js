@@ -79,7 +79,7 @@ function findings(index) {
   return [
     dropped && !regressions.length && html("p.notice.warn", sentence(dropped)),
     list("bad", "Breaks", regressions),
-    list("warn", "Removed: the patch deletes or skips these, and does not break them", removed),
+    list("warn", "Removed: the patch deletes or skips these", removed),
     list("warn", "Contested: these fail, and the patch rewrites them", contested),
     list("warn", "Waived: these fail, and a model found that they contradict the issue", waived),
     review && reviewView(review),
@@ -219,8 +219,9 @@ function testRows() {
     if (!own.has(name)) rows.push(own.set(name, { name, source: "the project", base, results: new Map() }).get(name));
     own.get(name).results.set(index, verdict);
   };
-  candidates.forEach(({ regressions, contested, waived }, index) => {
+  candidates.forEach(({ regressions, removed, contested, waived }, index) => {
     regressions.forEach(note(index, "pass", "fail"));
+    removed.forEach(note(index, "pass", "removed"));
     contested.forEach(note(index, "pass", "contested"));
     waived.forEach(note(index, "pass", "waived"));
     assessmentOf(index)?.checks.fixed.forEach(note(index, "fail", "pass"));
@@ -242,6 +243,7 @@ function merged(rows) {
 const TEST_MARKS = {
   pass: ["good", "✓", "passes"],
   fail: ["bad", "✗", "fails"],
+  removed: ["warn", "R", "removed"],
   contested: ["warn", "C", "contested"],
   waived: ["warn", "W", "waived"],
   no_evidence: ["plain", "?", "no evidence"],
