@@ -170,6 +170,11 @@ impl Checker {
         self.clock.share_among(candidates.iter().map(|candidate| bytes_key(&candidate.changes)));
     }
 
+    /// Whether the time limit is used up.
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.clock.reading() >= self.clock.end
+    }
+
     /// Checks a patch: in a slow suite, by the tests nearest to it. It is safe to call from many threads, and again.
     pub fn check(&self, candidate: &Candidate) -> Result<Checks> {
         if candidate.changes.is_empty() {

@@ -9,6 +9,7 @@ use offshoot_history::{
 use text::count;
 
 use crate::candidate::Candidate;
+use crate::error::OUT_OF_TIME;
 use crate::footprint::{AGREEMENT, PatchFacts, read_facts};
 use crate::view::Judged;
 
@@ -20,6 +21,8 @@ pub(super) struct CandidateSet<'a> {
     pub remaining: Vec<usize>,
     /// Those whose regressions do not put them out, because they pass a rival's rewriting of the same tests.
     pub excused_by_rival: Vec<usize>,
+    /// Whether a leader has failed its final run and the time limit is used up.
+    pub is_out_of_time: bool,
     pub verdict: Verdict,
 }
 
@@ -52,7 +55,8 @@ impl<'a> CandidateSet<'a> {
             let (candidate, facts) = (&candidates[index], &facts[index]);
             (facts.key, candidate.patch.as_ref().map(String::len), &candidate.patch)
         });
-        let mut set = CandidateSet { candidates, facts, remaining, excused_by_rival: Vec::new(), verdict };
+        let mut set =
+            CandidateSet { candidates, facts, remaining, excused_by_rival: Vec::new(), is_out_of_time: false, verdict };
         set.drop(Stage::Validity, |_, index| unusable(&candidates[index]));
         // The acceptance command may be about documentation or tests, so it has the first word on those.
         if !has_accept {
@@ -124,6 +128,24 @@ impl<'a> CandidateSet<'a> {
         if self.drop_unless_all(Stage::Hint, unhinted) > 0 {
             self.record(Stage::Hint, format!("{} followed the hint", count(self.remaining.len(), "attempt")));
         }
+        if self.is_out_of_time {
+            self.prefer_tested();
+        }
+    }
+
+    /// Each untested leader would be run past the limit, so one that has passed its tests goes first.
+    fn prefer_tested(&mut self) {
+        let untested =
+            |set: &CandidateSet, index| set.is_untested(index).then(|| format!("was not tested: {OUT_OF_TIME}"));
+        let has_passed = |&index: &usize| self.checks(index).ran && self.checks(index).passed();
+        if self.remaining.iter().any(has_passed) && self.drop(Stage::Regressions, untested) > 0 {
+            let reason = format!("there was time to test only {} of those left", self.remaining.len());
+            self.record(Stage::Regressions, reason);
+        }
+    }
+
+    fn is_untested(&self, index: usize) -> bool {
+        self.checks(index).out_of_time && !self.checks(index).ran
     }
 
     fn require_acceptance(&mut self) {
@@ -151,20 +173,18 @@ impl<'a> CandidateSet<'a> {
         let before = self.remaining.len();
         self.drop(Stage::Regressions, |set, index| set.regression(index).filter(|_| broken(set, index) > fewest));
         let kept = self.remaining.len();
-        let is_untested = |index: &&usize| self.checks(**index).out_of_time && !self.checks(**index).ran;
-        let untested = self.remaining.iter().filter(is_untested).count();
-        let ran_whole = |checks: &Checks| checks.ran_whole() && checks.removed.is_empty();
-        let ran_whole = self.remaining.iter().all(|&index| ran_whole(self.checks(index)));
-        let tests = if ran_whole { "existing test" } else { "test that ran" };
-        let reason = match (fewest, self.excused_by_rival.len()) {
+        let untested = self.remaining.iter().filter(|&&index| self.is_untested(index)).count();
+        let checks = || self.remaining.iter().map(|&index| self.checks(index));
+        let excused = checks().filter(|it| it.unexcused().chain(&it.waived).next().is_some()).count();
+        let tests = if checks().all(Checks::ran_whole) { "existing test" } else { "test that ran" };
+        let reason = match (fewest, excused) {
             (0, _) if untested > 0 => {
                 format!("{kept} of {before} are kept, {untested} of them before there was time to test")
             }
             (0, 0) => format!("{kept} of {before} broke no {tests}"),
-            (0, excused_by_rival) => format!(
-                "{} of {before} broke no {tests}, and {excused_by_rival} only tests that a rival rewrites",
-                kept - excused_by_rival
-            ),
+            (0, _) => {
+                format!("{kept} of {before} are kept, {excused} of them with a waived, contested or removed test")
+            }
             _ => format!("every candidate breaks a test; {kept} of {before} broke the fewest ({fewest})"),
         };
         self.record(Stage::Regressions, reason);

@@ -37,7 +37,7 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
         return Ok(with_reason_for_no_change(valid.into_verdict_without_winner(), &services.journal.tree()));
     }
     let selector = named(&services.settings.selector)?;
-    let chooser = Chooser { services, checker, reviewer: Reviewer::of(services.reading()), valid };
+    let mut chooser = Chooser { services, checker, reviewer: Reviewer::of(services.reading()), valid };
     checker.share_time_among(candidates);
     let (mut failed_final_run, mut given_more_time) = (Vec::new(), Vec::new());
     let verdict = loop {
@@ -66,6 +66,7 @@ pub(crate) fn choose(services: &Services, checker: &Checker, candidates: &[Candi
         }
         // `check` now gives the final run's result, so choosing again tries the next candidate.
         failed_final_run.push(winner);
+        chooser.valid.is_out_of_time = checker.is_out_of_time();
     };
     if let Some(winner) = verdict.winner.filter(|_| verdict.failure.is_none()) {
         checker.tell_of_gaps(&candidates[winner].label, &verdict.assessments[winner].checks)?;

@@ -170,10 +170,16 @@ impl Ranking {
     }
 
     /// A patch that leaves a test failing leads only if it does better on the tests than all that do not.
+    /// So does one that rewrites a test.
     fn prefer_green(&mut self, set: &mut CandidateSet) {
         let points = self.leader().test_points;
         let may_lead = |cluster: &Cluster| !set.is_excused_by_rival(cluster.best) && cluster.test_points >= points;
-        if let Some(place @ 1..) = self.clusters.iter().position(may_lead) {
+        let first = self.clusters.iter().position(may_lead);
+        let better = first.and_then(|first| {
+            let leader = self.clusters[first].best;
+            self.clusters.iter().position(|it| may_lead(it) && makes_rewriting_needless(set, it.best, leader))
+        });
+        if let Some(place @ 1..) = better.or(first) {
             self.clusters[..=place].rotate_right(1);
             let label = set.label(self.leader().best);
             let reason = format!("{label} has the best evidence of those that leave no test failing");
@@ -235,6 +241,15 @@ impl Ranking {
         };
         Winner { winner, stage, reason }
     }
+}
+
+/// Whether `rival` passes the tests that `author` rewrites as they were, and every new test that `author` passes.
+fn makes_rewriting_needless(set: &CandidateSet, rival: usize, author: usize) -> bool {
+    let [needed, passed] = [author, rival].map(|index| set.cross_run_tests(index, TestOutcome::Pass));
+    !set.checks(author).contested.is_empty()
+        && set.checks(rival).breaks_nothing()
+        && needed.iter().any(|row| row.shows_fix())
+        && needed.iter().all(|row| passed.contains(row))
 }
 
 fn brings_tests(set: &CandidateSet, index: usize) -> bool {

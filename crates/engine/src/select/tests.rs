@@ -206,6 +206,18 @@ fn when_all_regress_the_fewest_are_kept_and_the_winner_is_flagged() {
 }
 
 #[test]
+fn once_the_time_is_used_up_a_patch_that_passed_its_tests_goes_before_an_untested_leader() {
+    let candidates = edits(&[&[MEAN], &[MEAN], &[SPREAD]]);
+    let winner = |is_out_of_time, tested| {
+        let mut set = CandidateSet { is_out_of_time, ..CandidateSet::new(&candidates, false) };
+        let checks = |&index: &usize| Checks { ran: Some(index) == tested, out_of_time: true, ..Checks::default() };
+        set.apply_checks(set.remaining.iter().map(checks).collect(), RegressionFilter::Fewest);
+        by_vote(set).winner
+    };
+    assert_eq!([winner(false, Some(2)), winner(true, Some(2)), winner(true, None)], [Some(0), Some(2), Some(0)]);
+}
+
+#[test]
 fn an_attempt_that_followed_a_hint_beats_those_that_never_saw_it() {
     let mut candidates = edits(&[&[MEAN], &[MEAN], &[SPREAD]]);
     candidates[2].hinted = true;

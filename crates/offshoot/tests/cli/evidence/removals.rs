@@ -108,3 +108,30 @@ fn a_case_that_goes_with_an_entry_of_the_products_table_is_removed_and_not_broke
     assert_eq!(chosen.checks(0).removed, ["tests.test_stats.StatsTest.test_size[2]"]);
     chosen.outcome.success();
 }
+
+#[test]
+fn a_new_test_does_not_stand_for_a_dropped_case_or_for_a_test_that_is_no_longer_found() {
+    let cases = "\nfor n in __import__('stats').SIZES:\n  \
+        setattr(StatsTest, f'test_size[{n}]', lambda s, n=n: s.assertEqual(mean([n]), n))\n";
+    let repo = buggy_with(&[(buggy::FILE, "", "SIZES = [1, 10]\n"), (TESTS, "", cases), (MORE, "", &more_tests())]);
+    let adds = (MORE, "", "  def test_five(s):\n    s.assertEqual(mean([5]), 5)\n");
+    let hides_a_break = [mean("sum(values) / len(values) % 10"), (buggy::FILE, "[1, 10]", "[1]"), adds];
+    let chosen = select(&repo, &[&hides_a_break], &[]);
+    assert_eq!(chosen.checks(0).removed, ["tests.test_stats.StatsTest.test_size[10]"]);
+    assert_eq!(chosen.verdict.verified, Verified::None);
+    assert!(!chosen.outcome.stderr.contains("not break"), "{}", chosen.outcome.stderr);
+    let [hides, renames] = ["former", "test_renamed"].map(|name| [mean(FIX), (MORE, "test_nine", name), adds]);
+    let chosen = select(&repo, &[&hides, &renames], &[]);
+    assert_eq!(chosen.checks(0).removed, ["tests.test_more.T.test_nine"]);
+    assert!(chosen.checks(1).breaks_nothing());
+}
+
+#[test]
+fn a_test_that_is_rewritten_to_hide_a_break_loses_to_a_rival_that_passes_both_forms() {
+    let hides = [mean("sum(values) / len(values) % 9"), (MORE, "mean([9]), 9", "mean([1, 2]), 1.5")];
+    let chosen = select(&project(), &[&hides, &hides, &[mean(OTHER_FIX)]], &[]);
+    assert_eq!(chosen.checks(0).contested, ["tests.test_more.T.test_nine"]);
+    assert_eq!(chosen.verdict.winner, Some(2));
+    let chosen = select(&project(), &[&hides, &[mean(REGRESSION)]], &[]);
+    assert!(!chosen.outcome.stderr.contains("broke no"), "{}", chosen.outcome.stderr);
+}
