@@ -122,6 +122,7 @@ pub(super) fn enter(plan: &Plan, build_root: impl FnOnce() -> Result<()>) -> Res
     if !(plan.options.network || plan.is_setup) {
         unshare(UnshareFlags::NEWNET, "a network namespace")?;
         raise_loopback().map_err(|error| refused("bring up its loopback interface", error))?;
+        add_idle_interface();
     }
     // The runner kills at the limit. This backstop holds between its checks.
     limit_processes(plan.max_processes.saturating_mul(5) / 4 + 2);
@@ -150,6 +151,17 @@ fn raise_loopback() -> io::Result<()> {
         libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
     };
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// A machine that is offline still has an interface with a hardware address, and tests of code that reads one need it.
+///
+/// This is an empty bridge, which is down and leads nowhere. A kernel without bridges goes without.
+fn add_idle_interface() {
+    const SIOCBRADDBR: u32 = 0x89a0;
+    let Ok(socket) = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None) else { return };
+    let name: &[u8; libc::IFNAMSIZ] = b"eth0\0\0\0\0\0\0\0\0\0\0\0\0";
+    // SAFETY: the call only reads a name of this size.
+    unsafe { libc::ioctl(socket.as_raw_fd(), SIOCBRADDBR as _, name) };
 }
 
 /// Each of these may fail only by being above a limit that is already lower.

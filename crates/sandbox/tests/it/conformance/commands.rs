@@ -47,6 +47,16 @@ pub fn there_is_no_network_and_no_way_to_the_host(fixture: Fixture) {
 }
 
 #[test]
+fn an_offline_sandbox_has_an_interface_besides_loopback_and_no_route() {
+    let fixture = Fixture::new(Backend::Overlay);
+    let workspace = fixture.open();
+    let sandbox = &mut fresh(&workspace);
+    let has_bridges = std::path::Path::new("/sys/module/bridge").exists();
+    assert!(run(sandbox, "cat /proc/net/dev").contains("eth0:") || !has_bridges);
+    assert_eq!(run(sandbox, "tail -n +2 /proc/net/route"), "");
+}
+
+#[test]
 fn python_runs_the_new_code_after_shell_edits_of_the_same_size_within_a_second() {
     for backend in [Backend::Overlay, Backend::None] {
         let fixture = Fixture::new(backend);
