@@ -13,6 +13,8 @@ pub struct Checks {
     pub ran: bool,
     /// Tests that pass on the base, and with the patch's code fail, are skipped or are gone.
     pub regressions: Vec<String>,
+    /// Whether the suite passes all the same as the patch will be applied, because it edits or deletes those tests.
+    pub hides_regressions: bool,
     /// Tests that the patch deletes or skips, and that were not seen to fail with its code.
     /// They count against it, and it is never said to break none.
     pub removed: Vec<String>,

@@ -207,8 +207,9 @@ impl<'a> Comparison<'a> {
         let contested = self.if_time(contested)?.unwrap_or_default();
         regressions.splice(0..0, upheld);
 
-        let tests = &self.executor.setup.splitter.tests(&self.patch.applied.changes);
-        let removals = Removals { base: &self.base, patched: &self.patched, applied: &self.applied, tests };
+        let (code, tests) =
+            (&self.patch.code.changes, &self.executor.setup.splitter.tests(&self.patch.applied.changes));
+        let removals = Removals { base: &self.base, patched: &self.patched, applied: &self.applied, code, tests };
         let (excused, removed): (Vec<_>, Vec<_>) =
             removals.without_successor(removed).into_iter().partition(|name| plan.waives(name));
         // Where most tests fail for want of something in the sandbox, so will a new one.
@@ -223,11 +224,13 @@ impl<'a> Comparison<'a> {
         }
         waived.extend(excused);
         for name in removed.iter().take(FAILURES_QUOTED) {
-            checks.failure_output += &format!("{name}\nThe patch deletes or skips this test, which still passes.\n");
+            let known = if self.patched.passes(name) { "which still passes" } else { "so it did not run" };
+            checks.failure_output += &format!("{name}\nThe patch deletes or skips this test, {known}.\n");
         }
         checks.removal_fails |= removals.is_wholesale(&removed) || removed.iter().any(|it| plan.judged.contains(it));
         checks.removed.extend(removed);
         checks.fixed.extend(self.if_time(self.fixed())?.unwrap_or_default());
+        checks.hides_regressions |= !regressions.is_empty() && !tests.is_empty() && self.applied.passes(COMMAND);
         checks.regressions.extend(regressions);
         checks.contested.extend(contested);
         checks.waived.extend(waived);

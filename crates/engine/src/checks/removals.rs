@@ -10,26 +10,32 @@ use offshoot_testrun::{Report, Status};
 
 use super::names::{own_name, place};
 
-/// A suite's runs, and the patch's changes to its tests.
+/// A suite's runs, and the patch's changes to its code and its tests.
 pub struct Removals<'a> {
     pub base: &'a Report,
     /// The patch's code under the base's tests.
     pub patched: &'a Report,
     pub applied: &'a Report,
+    pub code: &'a [Change],
     pub tests: &'a [Change],
 }
 
 impl Removals<'_> {
     /// Those of `gone` that no new passing test stands for, by having its name or its lines. One stands for one.
     ///
-    /// A test that goes with the code never ran on the patch. Only one that comes with the code stands for that.
+    /// A test that goes with the code never ran on the patch. If it is an example in that code, one that comes with the
+    /// code stands for it. Nothing stands for a case that was made from the code, such as from an entry of a table.
     pub fn without_successor(&self, gone: BTreeSet<String>) -> Vec<String> {
         let mut successors: BTreeMap<(&str, bool), usize> = BTreeMap::new();
         for new in self.applied.named(Status::Passed).filter(|name| self.base.outcome(name).is_none()) {
             *successors.entry((own_name(new), self.patched.passes(new))).or_default() += 1;
         }
         let take_one = |count: &mut usize| count.checked_sub(1).inspect(|less| *count = *less).is_some();
-        let (skipped, mut removed): (Vec<_>, Vec<_>) = gone.iter().partition(|it| self.applied.outcome(it).is_some());
+        let may_have_moved = |old: &&String| {
+            let is_example = self.code.iter().any(|change| old.contains(&change.path));
+            self.applied.outcome(old).is_none() && (self.patched.passes(old) || is_example)
+        };
+        let (mut removed, others): (Vec<_>, Vec<_>) = gone.iter().partition(may_have_moved);
         removed.retain(|old| !successors.get_mut(&(own_name(old), !self.patched.passes(old))).is_some_and(take_one));
         let mut spare = Vec::new();
         for ((name, is_of_code), count) in successors.into_iter().filter(|(_, count)| *count > 0 && !removed.is_empty())
@@ -47,7 +53,7 @@ impl Removals<'_> {
                 *is_of_code != self.patched.passes(old) && has_its_lines(after) && take_one(count)
             })
         });
-        BTreeSet::from_iter(skipped.into_iter().chain(removed)).into_iter().cloned().collect()
+        BTreeSet::from_iter(others.into_iter().chain(removed)).into_iter().cloned().collect()
     }
 
     /// Whether this is more than an edit of single tests: half of a file's tests go, or configuration leaves some out.

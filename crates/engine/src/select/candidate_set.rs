@@ -210,10 +210,13 @@ impl<'a> CandidateSet<'a> {
     }
 
     fn regression(&self, index: usize) -> Option<String> {
-        let (first, others) = self.checks(index).regressions.split_first()?;
+        let checks = self.checks(index);
+        let (first, others) = checks.regressions.split_first()?;
+        let hidden =
+            if checks.hides_regressions { ", and the suite passes only because it edits the tests" } else { "" };
         Some(match others.len() {
-            0 => format!("breaks {first}"),
-            more => format!("breaks {first} and {}", count(more, "other test")),
+            0 => format!("breaks {first}{hidden}"),
+            more => format!("breaks {first} and {}{hidden}", count(more, "other test")),
         })
     }
 

@@ -26,6 +26,9 @@ fn a_patch_cannot_hide_a_regression_by_editing_skipping_or_losing_the_test() {
         assert_eq!(chosen.checks(candidate).regressions[0], MEAN_OF_THREE, "candidate {candidate}");
     }
     chosen.outcome.exits(1);
+    let hidden = "the suite passes only because it edits the tests";
+    select(&Repo::buggy(), &[&weakened], &[]).outcome.exits(1).says(hidden);
+    assert!(!select(&Repo::buggy(), &[&weakened[..1]], &[]).outcome.stderr.contains(hidden));
 }
 
 #[test]

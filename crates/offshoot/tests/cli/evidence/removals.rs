@@ -104,9 +104,11 @@ fn tests_that_move_or_follow_a_renamed_function_are_not_blamed() {
 fn a_case_that_goes_with_an_entry_of_the_products_table_is_removed_and_not_broken() {
     let cases = "\nfor n in __import__('stats').SIZES: setattr(StatsTest, f'test_size[{n}]', lambda s: None)\n";
     let repo = buggy_with(&[(buggy::FILE, "", "SIZES = [1, 2]\n"), (TESTS, "", cases)]);
-    let chosen = select(&repo, &[&[(buggy::FILE, "[1, 2]", "[1]")]], &[]);
-    assert_eq!(chosen.checks(0).removed, ["tests.test_stats.StatsTest.test_size[2]"]);
-    chosen.outcome.success();
+    for table in ["[1]", "[1, 3]"] {
+        let chosen = select(&repo, &[&[(buggy::FILE, "[1, 2]", table)]], &[]);
+        assert_eq!(chosen.checks(0).removed, ["tests.test_stats.StatsTest.test_size[2]"]);
+        chosen.outcome.success();
+    }
 }
 
 #[test]
