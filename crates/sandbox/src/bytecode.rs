@@ -7,8 +7,12 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::files;
+
+/// How long after a write a file may get the same time in whole seconds. File times lag the clock a little.
+pub(crate) const SAME_SECOND: Duration = Duration::from_millis(1100);
 
 /// Installed packages are compiled in the second in which they are unpacked, and are not edited.
 pub(crate) fn is_edited_source(path: &str) -> bool {

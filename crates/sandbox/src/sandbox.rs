@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,8 +36,8 @@ pub struct Sandbox {
     pub(crate) pending_notes: Vec<String>,
     /// Paths that were touched and that the tracker has not seen yet.
     pub(crate) touched: Vec<String>,
-    /// Python sources that were touched since the last command.
-    pub(crate) edited_sources: Vec<String>,
+    /// Python sources that may have bytecode from the second in which they were touched, and when that was seen.
+    pub(crate) edited_sources: BTreeMap<String, Instant>,
     /// Whether the backend may know of more touched paths.
     pub(crate) is_behind: bool,
 }
@@ -94,8 +94,10 @@ impl Sandbox {
     fn prepare_for_command(&mut self) -> Result<()> {
         self.catch_up()?;
         if !self.edited_sources.is_empty() {
-            self.instance
-                .call::<()>(&Request::RemoveStaleBytecode { paths: std::mem::take(&mut self.edited_sources) })?;
+            let paths = self.edited_sources.keys().cloned().collect();
+            self.instance.call::<()>(&Request::RemoveStaleBytecode { paths })?;
+            // The next command may make more. A fork would remove that, and must find the files that we have.
+            self.edited_sources.retain(|_, seen| seen.elapsed() < bytecode::SAME_SECOND);
         }
         self.is_behind = true;
         Ok(())
@@ -110,7 +112,8 @@ impl Sandbox {
     fn catch_up(&mut self) -> Result<()> {
         if std::mem::take(&mut self.is_behind) {
             let paths = self.instance.touched()?;
-            self.edited_sources.extend(paths.iter().filter(|path| bytecode::is_edited_source(path)).cloned());
+            let sources = paths.iter().filter(|path| bytecode::is_edited_source(path));
+            self.edited_sources.extend(sources.map(|path| (path.clone(), Instant::now())));
             self.touched.extend(paths);
         }
         Ok(())

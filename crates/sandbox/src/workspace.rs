@@ -179,7 +179,7 @@ impl Workspace {
             background_dir: self.directory.join("background"),
             pending_notes: Vec::new(),
             touched: Vec::new(),
-            edited_sources: Vec::new(),
+            edited_sources: Default::default(),
             is_behind: from.is_some(),
         })
     }

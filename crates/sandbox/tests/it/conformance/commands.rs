@@ -79,6 +79,17 @@ fn python_runs_the_new_code_after_shell_edits_of_the_same_size_within_a_second()
     }
 }
 
+#[test]
+fn a_fork_has_the_same_bytecode_when_a_later_command_compiled_a_fresh_source() {
+    let fixture = Fixture::new(Backend::Overlay);
+    let workspace = fixture.open();
+    let mut sandbox = fresh(&workspace);
+    run(&mut sandbox, "echo x = 1 >m.py; touch -d 2037-01-01 m.py");
+    run(&mut sandbox, "env -u PYTHONDONTWRITEBYTECODE python3 -c 'import m'");
+    let left = run(&mut sandbox, "ls __pycache__");
+    assert_eq!(run(&mut refork(&workspace, sandbox), "ls __pycache__"), left);
+}
+
 pub fn another_thread_can_end_one_sandbox_or_all(fixture: Fixture) {
     let workspace = fixture.open();
     let mut sandbox = fresh(&workspace);
