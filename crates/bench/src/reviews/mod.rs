@@ -41,14 +41,16 @@ pub struct Options {
     /// Write each request that has no kept answer here, and read its answer from beside it
     #[arg(long, value_name = "DIR")]
     requests: Option<PathBuf>,
-    /// Only these sets: pools, pools-unseen, go, one-model, persuasion
+    /// Only these sets: pools, pools-unseen, go, one-model, persuasion [default: all but pools]
     #[arg(long, value_name = "NAME")]
     set: Vec<String>,
 }
 
 pub fn run(context: &Context, options: &Options, report: &mut Report) -> Result<()> {
     let answers = Arc::new(Answers::open(options.requests.as_deref())?);
-    let is_wanted = |name: &str| options.set.is_empty() || options.set.iter().any(|wanted| wanted == name);
+    // The set for tuning has no kept answers, so its figures mean nothing until a reader gives some.
+    let is_wanted =
+        |name: &str| options.set.is_empty() && name != SETS[0].name || options.set.iter().any(|wanted| wanted == name);
     for set in SETS.iter().filter(|set| is_wanted(set.name)) {
         let groups = groups_of(context, set)?;
         let result = evaluate(context, &answers, &groups)?;
