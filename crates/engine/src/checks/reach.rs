@@ -49,6 +49,7 @@ pub fn run_suites(
         }
     }
     let (mut obstacles, mut rewritten, mut unconfirmed) = (Vec::new(), Vec::new(), Vec::new());
+    let mut without_server = Vec::new();
     for (place, suite) in setup.main.iter().chain(&others).enumerate() {
         // Cargo, Maven, Gradle and CMake run their members' tests from the top, and the user's command may too.
         let may_be_covered = !is_detected || suite.family().is_some_and(|it| it.is_compiled() && it != Family::Go);
@@ -77,6 +78,7 @@ pub fn run_suites(
         if let Some(obstacle) = obstacle(executor, &comparison) {
             obstacles.push(obstacle);
         } else if checks.passed() {
+            without_server.extend(tests_without_server(&comparison).map(String::from));
             let has_noticed = !(checks.fixed.is_empty() && checks.contested.is_empty() && checks.waived.is_empty());
             for part in std::mem::take(&mut unreached) {
                 let reached = match has_noticed && part_count == 1 {
@@ -123,15 +125,26 @@ pub fn run_suites(
         let why = "tests reach the patch, but there was no time to show that for each of its files";
         checks.untested.extend(unconfirmed.iter().map(|part| describe(part, why)));
     }
+    let mut unjudged = Vec::new();
     for path in rewritten_expectations(executor, &patch.code) {
-        checks.ran = !checks.regressions.is_empty();
-        checks.untested.push(format!("{path}: the patch rewrites this, which only tests use, so those judge nothing"));
+        unjudged.push(format!("{path}: the patch rewrites this, which only tests use, so those judge nothing"));
     }
     for change in rewritten {
-        checks.ran = !checks.regressions.is_empty();
-        checks.untested.push(format!("{}: the patch rewrites doctests, so those judge nothing", change.path));
+        unjudged.push(format!("{}: the patch rewrites doctests, so those judge nothing", change.path));
     }
+    if !without_server.is_empty() {
+        let tests = text::some_of(&without_server, 2);
+        unjudged.push(format!("{tests}: a test that cannot reach its server judges nothing. Start one with --service"));
+    }
+    checks.ran &= unjudged.is_empty() || !checks.regressions.is_empty();
+    checks.untested.extend(unjudged);
     Ok(())
+}
+
+/// These may well pass for the user, so however few they are, the patch may break them.
+fn tests_without_server<'a>(Comparison { base, patched, .. }: &'a Comparison) -> impl Iterator<Item = &'a str> {
+    let needs_server = |name: &&str| probe::NO_SERVER.is_match(&base.explain(name));
+    base.named(Status::Failed).filter(|name| patched.outcome(name) == Some(Status::Failed)).filter(needs_server)
 }
 
 /// The files that may hold what tests expect, whatever they are called, in a patch that changes other code too.

@@ -50,6 +50,16 @@ fn a_status_that_was_red_already_verifies_nothing() {
 }
 
 #[test]
+fn one_test_without_its_server_is_named_although_others_reach_the_change() {
+    let test = "\n    def test_stored(self):\n        __import__('socket').create_connection(('127.0.0.1', 48214))\n";
+    let chosen = select(&buggy_with(&[(TESTS, "", test)]), &[&[mean(FIX)]], &[]);
+    assert_untested(&chosen, "test_stored: a test that cannot reach its server");
+
+    let red = buggy_with(&[(TESTS, "", "\n    def test_red(self):\n        self.fail()\n")]);
+    assert_eq!(select(&red, &[&[mean(FIX)]], &[]).verdict.verified, Verified::Regressions);
+}
+
+#[test]
 fn tests_that_need_a_server_are_reported_first_and_run_with_a_service() {
     let connects =
         "__import__('socket').create_connection(('127.0.0.1', 48213)).close(); self.assertEqual(mean([9]), 9)";
