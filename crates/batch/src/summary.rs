@@ -21,6 +21,8 @@ pub struct Summary {
     pub finished: usize,
     /// How many have a patch, finished or not.
     pub with_patch: usize,
+    /// By id, the check that a task's patch fails although it was the best.
+    pub fails_check: BTreeMap<String, String>,
     /// Ids, by the reason that their patch is empty.
     pub empty: BTreeMap<String, Vec<String>>,
     /// By id. These are tried again by the next run.
@@ -47,10 +49,14 @@ impl Summary {
         }
         let has_ended =
             |instance: &&Instance| results.get(instance).is_some_and(|it| it.finished || it.failure.is_some());
+        let with_patch = || records.iter().filter(|record| !record.patch.is_empty());
         Summary {
             tasks: instances.len(),
             finished: records.iter().filter(|record| record.finished).count(),
-            with_patch: records.iter().filter(|record| !record.patch.is_empty()).count(),
+            with_patch: with_patch().count(),
+            fails_check: with_patch()
+                .filter_map(|it| Some((it.instance_id.clone(), it.fails_check.clone()?)))
+                .collect(),
             empty,
             failed: records.iter().filter_map(|it| Some((it.instance_id.clone(), it.failure.clone()?))).collect(),
             not_run: instances.iter().filter(|it| !has_ended(it)).map(|it| it.instance_id.clone()).collect(),

@@ -79,6 +79,9 @@ fn from_local(repository: &Path, commit: &str, checkout: PathBuf, options: &Opti
     let origin = repository.canonicalize();
     let origin =
         origin.map_err(|error| SandboxError::config(format!("cannot open {}: {error}", repository.display())))?;
+    git(&origin, &["rev-parse", "--git-dir"]).map_err(|error| {
+        SandboxError::config(format!("{} is not the root of a git repository ({error}); name that", origin.display()))
+    })?;
     let commit = resolve(&origin, commit)?;
     let (source, target) = (origin.to_string_lossy(), checkout.to_string_lossy());
     git(&origin, &["clone", "--quiet", "--shared", "--no-checkout", "--template=", "--", &source, &target])?;

@@ -64,6 +64,10 @@ impl Show {
                 terminal::print_lines(&details::step(&name, &transcript, at, screen))?;
             }
             (None, number) if self.patch => {
+                let failure = tree.verdict.as_ref().and_then(|verdict| verdict.failure.as_ref());
+                if let Some(failure) = failure.filter(|_| number.is_none() && outcome.winner.is_some()) {
+                    terminal::warn(&format!("this is the best patch, but it {failure}"));
+                }
                 return print_patch(chosen(&outcome, tree, number)?.and_then(|candidate| candidate.patch));
             }
             (None, Some(number)) => {

@@ -72,10 +72,12 @@ impl offshoot_batch::Progress for Table {
     }
 
     fn ended(&self, record: &Record) {
-        let (style, result) = match (&record.failure, record.why_empty()) {
-            (Some(failure), _) => (BAD, format!("failed: {}", failure.message)),
-            (None, Some(reason)) => (DOUBT, format!("no patch: {reason}")),
-            (None, None) => (GOOD, format!("a patch, from {}", text::count(record.attempts, "attempt"))),
+        let patch = format!("a patch, from {}", text::count(record.attempts, "attempt"));
+        let (style, result) = match (&record.failure, record.why_empty(), &record.fails_check) {
+            (Some(failure), ..) => (BAD, format!("failed: {}", failure.message)),
+            (None, Some(reason), _) => (DOUBT, format!("no patch: {reason}")),
+            (None, None, Some(failure)) => (BAD, format!("{patch}, but it {failure}")),
+            (None, None, None) => (GOOD, patch),
         };
         let mut progress = self.0.lock();
         progress.running.remove(&record.instance_id);
@@ -106,7 +108,11 @@ pub fn print_summary(summary: &Summary, directory: &Directory) {
     let (tasks, cost) = (text::count(summary.tasks, "task"), words::cost(summary.usage.cost_usd));
     let mut lines = vec![format!("\n{finished} of {tasks} finished, {with_patch} with a patch. Cost: {cost}.")];
     lines.extend(summary.empty.iter().map(|(why, ids)| format!("  {} empty: {why}", ids.len())));
-    let others = [(summary.not_run.len(), "not run to the end"), (summary.malformed.len(), "malformed, and skipped")];
+    let others = [
+        (summary.fails_check.len(), "with a patch that fails a check or its review"),
+        (summary.not_run.len(), "not run to the end"),
+        (summary.malformed.len(), "malformed, and skipped"),
+    ];
     lines.extend(others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("  {count} {what}")));
     if summary.finished < summary.tasks {
         lines.push("Running the same command again takes up the unfinished tasks where they stopped.".into());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use offshoot_testkit::{HttpReply, Reply, Server, Usage, buggy, script, wait_until};
+use offshoot_testkit::{HttpReply, Reply, Running, Server, Usage, buggy, script, wait_until};
 use serde_json::json;
 
 use super::{Batch, solve, task_of};
@@ -194,6 +194,30 @@ fn a_task_that_cannot_start_fails_alone_and_can_be_corrected() {
     batch.write((0..4).map(|number| batch.task(number)));
     batch.run(&server, &[]).success();
     batch.assert_each_has_its_own_patch(4);
+}
+
+#[test]
+fn a_repo_path_below_the_root_is_named_as_such() {
+    let batch = Batch::new();
+    let mut task = batch.task(0);
+    task["repo_path"] = json!(batch.repo.path().join("tests"));
+    batch.write([task]);
+    batch.run(&Server::model(solve), &[]).exits(3).says("tests is not the root of a git repository");
+}
+
+#[test]
+fn a_patch_that_breaks_a_test_is_not_reported_like_a_good_one() {
+    let batch = Batch::of(2);
+    let server =
+        Server::model(|prompt| script(&[buggy::edit([buggy::FIX, buggy::REGRESSION][task_of(prompt)])], prompt));
+    let mut command = batch.command("tasks.jsonl", &server, &["-n", "1", "--selector", "evidence"]);
+    let outcome = Running::start(&mut command).wait().success().says("1 attempt, but it breaks");
+    let summary = outcome.says("1 with a patch that fails a check").json();
+    assert_eq!(Vec::from_iter(summary["fails_check"].as_object().unwrap().keys()), ["t1"]);
+
+    let show = |task: &str| batch.offshoot.run(&["show", &format!("the output/tasks/{task}"), "--patch"]).success();
+    assert_eq!(show("t1").says("but it breaks").stdout, batch.patches()["t1"]);
+    assert_eq!(show("t0").stderr, "");
 }
 
 #[test]
