@@ -119,7 +119,7 @@ impl fmt::Display for StopReason {
             StopReason::Attempts => "every attempt was made",
             StopReason::Budget => "the budget was spent",
             StopReason::Accepted => "a patch passed --accept and failed no other check",
-            StopReason::Confident => "a patch failed no check, and the reviewer is confident of it",
+            StopReason::Confident => "the reviewer is confident of a patch that fails no check",
             StopReason::NoChange => "independent attempts found nothing to change",
             StopReason::Agreement => "independent attempts agreed",
             StopReason::Iterations => "the search reached its limit of iterations",

@@ -149,6 +149,8 @@ fn close(stored: &StoredRun, tree: &Tree, output: &OutputArgs, took: Option<Dura
     });
     if let Some(applied) = applied {
         apply::report(stored, applied);
+    } else if output.apply {
+        terminal::say("Nothing was applied.");
     }
     Ok(status)
 }

@@ -83,6 +83,9 @@ pub fn check_programs(Services { settings, workspace, .. }: &Services) -> Result
         let forked = sandbox.take().map_or_else(|| workspace.fork(&Checkpoint::default()), Ok)?;
         if sandbox.insert(forked).run(&format!("command -v {program}"), LOOKUP_TIMEOUT)?.exit != Exit::Code(0) {
             let advice = match settings.sandbox.chosen_backend() {
+                _ if program.contains('/') && !program.starts_with('/') => {
+                    "cannot be run. Give its path from the repository's root, where it starts, and make it executable"
+                }
                 Backend::Docker => "is not in the image. Install it there, or with --setup",
                 _ => "is not on PATH, or cannot be run. Install it, or add its directory to PATH",
             };

@@ -14,8 +14,9 @@ fn install(repo: &Repo, name: &str, script: &str) {
 fn what_is_missing_is_named_before_anything_is_spent() {
     let (repo, server) = (Repo::buggy(), playing(&[]));
     let offshoot = isolated(&repo);
-    let refused: [(&[&str], &str); 6] = [
+    let refused: [(&[&str], &str); 7] = [
         (&["--agent", "offshoot", "--agent", "mini"], "`mini` is not on PATH"),
+        (&["--agent-command", "./no-such-agent"], "Give its path from the repository's root"),
         (&["--agent-command", "no-such-agent --fast"], "`no-such-agent` is not on PATH"),
         (&["--agent", "clod"], "there is no agent `clod`"),
         (&["--agent", "claude"], "needs a model that the anthropic API serves"),

@@ -31,7 +31,7 @@ fn one_right_patch_beats_a_majority_and_each_change_is_reviewed_once() {
 fn a_single_patch_is_reviewed_and_can_fail() {
     let (repo, server) = (Repo::buggy(), Server::model(|prompt| fair_review(prompt, &[FAULT])));
     select(&repo, &server, &patches(&repo, &[FIX]), &[]).success().says("confidence 95");
-    select(&repo, &server, &patches(&repo, &[NON_FIX]), &["--apply"]).exits(1).says(FAULT);
+    select(&repo, &server, &patches(&repo, &[NON_FIX]), &["--apply"]).exits(1).says(FAULT).says("Nothing was applied");
     assert!(repo.read(FILE).contains(BUG));
 }
 
