@@ -57,6 +57,8 @@ pub struct SuiteCounts {
     pub passed_on_base: usize,
     /// Tests that failed on the base, and so can show no regression.
     pub failed_on_base: usize,
+    /// Tests that the base skips or expects to fail, which can show none either.
+    pub skipped_on_base: usize,
     /// How many of those that passed on the base were run on the patch.
     pub ran_on_patch: usize,
     /// Why some tests were not run, if any were not.

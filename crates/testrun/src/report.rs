@@ -33,7 +33,7 @@ pub struct TestResult {
     /// Relative to the repository, where the runner says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    /// Why it failed.
+    /// Why it failed or was skipped.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
@@ -63,7 +63,7 @@ impl Results {
         let seen = self.occurrences.entry(name.to_owned()).or_default();
         *seen += 1;
         let name = if *seen == 1 { name.to_owned() } else { format!("{name} #{seen}") };
-        let message = if outcome == Status::Failed { head(message, MESSAGE_BYTES).to_owned() } else { String::new() };
+        let message = if outcome == Status::Passed { String::new() } else { head(message, MESSAGE_BYTES).to_owned() };
         self.tests.insert(name, TestResult { outcome, file, message });
     }
 }
@@ -193,7 +193,8 @@ impl Report {
             Some(test) if test.outcome == Status::Skipped => "skipped".into(),
             Some(test) if !test.message.is_empty() => test.message.clone(),
             _ => {
-                let others = self.tests.values().map(|test| test.message.as_str()).filter(|text| !text.is_empty());
+                let failed = self.tests.values().filter(|test| test.outcome == Status::Failed);
+                let others = failed.map(|test| test.message.as_str()).filter(|text| !text.is_empty());
                 let ending = self.exit.is_none().then_some("The command ran out of time.");
                 others.take(5).chain([self.output.as_str()]).chain(ending).collect::<Vec<_>>().join("\n")
             }

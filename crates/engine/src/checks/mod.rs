@@ -25,6 +25,7 @@ mod reach;
 mod regressions;
 mod removals;
 mod scope;
+mod servers;
 mod setup;
 mod split;
 mod subset;

@@ -1,26 +1,20 @@
 //! Tries the user's commands on the base, before any money is spent: one that cannot run is an error, and one that will
 //! show little gets a notice.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use offshoot_history::Tests;
 use offshoot_sandbox::{Checkpoint, Exit};
-use offshoot_syntax::words::pattern;
 use offshoot_syntax::{Family, shell};
 use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite, start_service};
-use regex::Regex;
 
 use super::executor::{Code, Job, TestExecutor, key, last_line};
+use super::servers::{self, NO_SERVER};
 use super::{commands, scope};
 use crate::error::{Error, Result};
 
 /// How long Python's tests may go on once the first has started. A small suite ends in this time, and is not run again.
 const TRIAL: Duration = Duration::from_secs(2);
-
-pub static NO_SERVER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)connection ?refused|ECONNREFUSED|could not connect|can't connect|ConnectionError|failed to connect")
-});
 
 pub fn all(executor: TestExecutor) -> Result<()> {
     let super::Checker { settings, journal, memos, workspace, .. } = executor.checker;
@@ -133,7 +127,7 @@ fn shows_little(suite: &Suite, base: &Report) -> Option<String> {
         false if skipped > passed.max(2) => {
             "skips most of its tests. If they need a server, start one with --service".into()
         }
-        false if NO_SERVER.is_match(&base.explain("")) => {
+        false if NO_SERVER.is_match(&base.explain("")) || servers::tests_without_one(base).next().is_some() => {
             "has tests that cannot reach a server. Start one with --service".into()
         }
         false if passed == 0 => "has no passing test, so it can show a fix but no regression".into(),

@@ -15,7 +15,7 @@ use offshoot_testrun::{COMMAND, Limits, Report, Status, Subset, Suite, is_manife
 use super::executor::{Code, Job, TestExecutor, if_time};
 use super::regressions::{Comparison, Patch, QUICK_SECONDS};
 use super::scope::{self, Depth};
-use super::{narrowing, probe};
+use super::{narrowing, probe, servers};
 use crate::error::{OUT_OF_TIME, Result};
 use offshoot_history::TestPlan;
 
@@ -141,10 +141,9 @@ pub fn run_suites(
     Ok(())
 }
 
-/// These may well pass for the user, so however few they are, the patch may break them.
+/// However few these are, the patch may break them.
 fn tests_without_server<'a>(Comparison { base, patched, .. }: &'a Comparison) -> impl Iterator<Item = &'a str> {
-    let needs_server = |name: &&str| probe::NO_SERVER.is_match(&base.explain(name));
-    base.named(Status::Failed).filter(|name| patched.outcome(name) == Some(Status::Failed)).filter(needs_server)
+    servers::tests_without_one(base).map(|(name, _)| name).filter(|name| patched.outcome(name) == base.outcome(name))
 }
 
 /// The files that may hold what tests expect, whatever they are called, in a patch that changes other code too.

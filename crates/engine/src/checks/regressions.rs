@@ -464,6 +464,7 @@ pub fn counts(suite: &Suite, base: &Report) -> SuiteCounts {
         command: suite.command.clone(),
         passed_on_base: passed(base) + usize::from(by_status && base.passes(COMMAND)),
         failed_on_base: base.named(Status::Failed).count() + usize::from(by_status && !base.passes(COMMAND)),
+        skipped_on_base: base.named(Status::Skipped).count(),
         ..SuiteCounts::default()
     }
 }

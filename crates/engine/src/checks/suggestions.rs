@@ -9,8 +9,8 @@ use offshoot_testrun::{Project, Status, Suite};
 use regex::Regex;
 
 use super::executor::TestExecutor;
-use super::probe::NO_SERVER;
 use super::scope;
+use super::servers::{self, NO_SERVER};
 use crate::error::Result;
 
 /// Keys of the configuration, each with a command if one can be guessed.
@@ -18,15 +18,6 @@ pub type Suggestions = BTreeMap<&'static str, Option<String>>;
 
 static MISSING_FILE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"No such file|ENOENT|No module named|Cannot find (?:module|package)|: not found"));
-
-/// What shows in a failure to reach a server, and a command that starts an empty one.
-const SERVERS: [(&str, &str); 2] = [
-    (r"(?i)redis|\b6379\b", "redis-server --dir /tmp"),
-    (
-        r"(?i)postgres|psycopg|\b5432\b",
-        "bin=$(pg_config --bindir) && $bin/initdb -D /tmp/pg -U postgres -A trust && $bin/postgres -D /tmp/pg -k /tmp",
-    ),
-];
 
 pub fn all(executor: TestExecutor) -> Result<Suggestions> {
     let (settings, setup) = (&executor.checker.settings, executor.setup);
@@ -50,14 +41,18 @@ fn for_suite(executor: TestExecutor, suite: &Suite) -> Result<Suggestions> {
     let (project, run_from) = (&executor.setup.project, executor.checker.settings.directory.as_str());
     let base = scope::first_try(executor, suite)?;
     let mut suggestions = Suggestions::new();
-    if base.exit == Some(0) {
-        return Ok(suggestions);
-    }
+    let mut of_servers: String =
+        servers::tests_without_one(&base).map(|(name, said)| format!("{name} {said}\n")).collect();
     let failures = base.named(Status::Failed).map(|name| base.explain(name));
     let said = failures.chain([base.explain("")]).collect::<Vec<_>>().join("\n");
-    if NO_SERVER.is_match(&said) {
-        let known = SERVERS.iter().find(|(signs, _)| pattern(signs).is_match(&said));
-        suggestions.insert("service", known.map(|(_, command)| command.to_string()));
+    if base.exit != Some(0) && NO_SERVER.is_match(&said) {
+        of_servers += &said;
+    }
+    if !of_servers.is_empty() {
+        suggestions.insert("service", servers::command_for(&of_servers).map(String::from));
+    }
+    if base.exit == Some(0) {
+        return Ok(suggestions);
     }
     // `setup` starts at the root, and the user's other commands in the package that they run from.
     let (top, way_there) = if run_from.is_empty() { (suite.directory(), suite.directory()) } else { (run_from, "") };

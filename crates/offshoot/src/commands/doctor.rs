@@ -193,12 +193,15 @@ fn tests(store: &Store, settings: Settings) -> (Vec<Finding>, Suggestions) {
         sandbox::remove_tree(scratch.path())?;
         Ok((suites?, notices))
     };
-    let describe =
-        |SuiteCounts { command, passed_on_base: passed, failed_on_base: failed, not_run_because, .. }| {
-            let because = not_run_because.as_ref().map(|because| format!("; {because}")).unwrap_or_default();
-            let words = format!("{command} ({origin}): {passed} passed and {failed} failed in the sandbox{because}");
-            if passed > failed && because.is_empty() { Finding::Fine(words) } else { Finding::Note(words) }
-        };
+    let describe = |counts: SuiteCounts| {
+        let SuiteCounts { command, passed_on_base: passed, failed_on_base: failed, skipped_on_base: skipped, .. } =
+            counts;
+        let skipped = if skipped > 0 { format!(", with {skipped} skipped") } else { String::new() };
+        let because = counts.not_run_because.map(|because| format!("; {because}")).unwrap_or_default();
+        let words =
+            format!("{command} ({origin}): {passed} passed and {failed} failed in the sandbox{skipped}{because}");
+        if passed > failed && because.is_empty() { Finding::Fine(words) } else { Finding::Note(words) }
+    };
     let findings = match try_tests() {
         Ok((suites, notices)) => {
             suites.into_iter().map(describe).chain(notices.into_iter().map(Finding::Note)).collect()

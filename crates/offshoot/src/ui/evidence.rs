@@ -29,6 +29,9 @@ fn counts(suite: &SuiteCounts) -> Line {
     if suite.failed_on_base > 0 {
         said += &format!(" and {} failing there", suite.failed_on_base);
     }
+    if suite.skipped_on_base > 0 {
+        said += &format!(", with {} skipped", suite.skipped_on_base);
+    }
     if let Some(because) = &suite.not_run_because {
         said += &format!(": {because}");
     }

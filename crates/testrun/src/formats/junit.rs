@@ -20,7 +20,7 @@ pub fn read(text: &str, results: &mut Results) {
     (config.allow_dangling_amp, config.check_end_names, config.allow_unmatched_ends) = (true, false, true);
     config.expand_empty_elements = true;
     let mut case: Option<Case> = None;
-    let mut in_failure = false;
+    let mut in_message = false;
     loop {
         match (reader.read_event(), &mut case) {
             (Ok(Event::Eof) | Err(_), _) => return,
@@ -29,20 +29,24 @@ pub fn read(text: &str, results: &mut Results) {
                 "failure" | "error" => {
                     case.outcome = Status::Failed;
                     case.message.extend([attribute(&tag, "message").as_str(), "\n"]);
-                    in_failure = true;
+                    in_message = true;
                 }
                 // CTest puts what a failed test printed here.
-                "system-out" => in_failure = case.outcome == Status::Failed,
-                "skipped" if case.outcome == Status::Passed => case.outcome = Status::Skipped,
+                "system-out" => in_message = case.outcome == Status::Failed,
+                "skipped" if case.outcome != Status::Failed => {
+                    case.outcome = Status::Skipped;
+                    case.message.extend([attribute(&tag, "message").as_str(), "\n"]);
+                    in_message = true;
+                }
                 _ => {}
             },
-            (Ok(Event::Text(text)), Some(case)) if in_failure => case.message.push_str(&text),
-            (Ok(Event::CData(text)), Some(case)) if in_failure => case.message.push_str(&text),
-            (Ok(Event::GeneralRef(name)), Some(case)) if in_failure => {
+            (Ok(Event::Text(text)), Some(case)) if in_message => case.message.push_str(&text),
+            (Ok(Event::CData(text)), Some(case)) if in_message => case.message.push_str(&text),
+            (Ok(Event::GeneralRef(name)), Some(case)) if in_message => {
                 case.message.push_str(&unescape(&format!("&{};", &*name)).unwrap_or_default());
             }
             (Ok(Event::End(tag)), _) => {
-                in_failure = false;
+                in_message = false;
                 if let Some(case) = case.take_if(|_| tag.local_name().as_ref() == "testcase") {
                     results.add(&case.name, case.outcome, None, &case.message);
                 }

@@ -15,7 +15,8 @@ export default async function* report(events) {
     const id = !file ? path : data.nesting === 0 && data.file.endsWith(data.name) ? file : `${file}::${path}`;
     const outcome = data.skip || data.todo ? "skipped" : type === "test:pass" ? "passed" : "failed";
     const error = data.details?.error;
-    const message = error ? String(error.cause?.stack ?? error.message).toWellFormed?.() : undefined;
+    const said = data.skip || (error && (error.cause?.stack ?? error.message));
+    const message = said ? String(said).toWellFormed?.() : undefined;
     yield JSON.stringify({ id, file, outcome, message }) + "\n";
   }
 }

@@ -8,6 +8,13 @@ import pytest
 from offshoot_report import Session, printable
 
 
+def reason(report: Any) -> object:
+    if report.failed:
+        return report.longrepr
+    # A skip has its file, line and reason. An expected failure has a traceback instead.
+    return report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+
+
 class Reporter:
     def __init__(self, config: Any, session: Session) -> None:
         self.session, self.root = session, str(config.rootdir)
@@ -24,8 +31,8 @@ class Reporter:
         items[:] = [item for item in items if self.session.wants(item.name.split("[")[0])]
 
     def pytest_collectreport(self, report: Any) -> None:
-        if report.failed:
-            self.session.mark(report.nodeid or "collection", "failed", report.longrepr)
+        if not report.passed:
+            self.session.mark(report.nodeid or "collection", report.outcome, reason(report))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self) -> Iterator[None]:
@@ -44,7 +51,7 @@ class Reporter:
             self.session.subtest(report.nodeid, name, report.longrepr if report.failed else None)
         # A skipped subtest, which carries a context, does not skip its test.
         if report.failed or (report.skipped and not hasattr(report, "context")):
-            self.session.mark(report.nodeid, report.outcome, report.longrepr)
+            self.session.mark(report.nodeid, report.outcome, reason(report))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self.session.finish(nodeid)

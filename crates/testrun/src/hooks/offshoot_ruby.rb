@@ -6,7 +6,7 @@ module OffshootReport
   # Tests replace `File.open` with mocks.
   OPEN = File.method(:open)
 
-  # The block runs the test, and gives its outcome and its failures.
+  # The block runs the test, and gives its outcome and the reasons for it.
   def self.around(test, name, method_name)
     return yield if Thread.current[:offshoot_test] # A test may run tests of its own.
 
@@ -51,7 +51,8 @@ module OffshootReport
         super
         faults = result.faults.select { |fault| fault.test_name == name && !fault.is_a?(::Test::Unit::Notification) }
         failures = faults.reject { |fault| fault.is_a?(::Test::Unit::Omission) || fault.is_a?(::Test::Unit::Pending) }
-        [failures.any? ? "failed" : faults.any? ? "skipped" : "passed", failures.map(&:long_display)]
+        next ["failed", failures.map(&:long_display)] if failures.any?
+        [faults.any? ? "skipped" : "passed", faults.map(&:message)]
       end
     end
   end

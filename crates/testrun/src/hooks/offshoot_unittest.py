@@ -99,9 +99,9 @@ def listen(result: object, session: Session) -> object:
         failure = error and "".join(traceback.format_exception(*error))
         session.subtest(test.id(), printable(describe(subtest)), failure)
 
-    def skip(test: Any, _reason: str) -> None:
+    def skip(test: Any, reason: str) -> None:
         if not hasattr(test, "test_case"):  # A skipped subtest does not skip its test.
-            session.mark(test.id(), "skipped")
+            session.mark(test.id(), "skipped", reason)
 
     wrap(result, "startTest", start)
     wrap(result, "stopTest", stop)
@@ -109,7 +109,7 @@ def listen(result: object, session: Session) -> object:
     wrap(result, "addFailure", fail)
     wrap(result, "addSubTest", add_subtest)
     wrap(result, "addSkip", skip)
-    wrap(result, "addExpectedFailure", skip)
+    wrap(result, "addExpectedFailure", lambda test, _error: skip(test, ""))
     wrap(result, "addUnexpectedSuccess", lambda test: session.mark(test.id(), "failed", "unexpected success"))
     return result
 

@@ -40,7 +40,8 @@ impl Runner for Rspec {
             };
             // The id is the spec file, then a position that any added example would shift.
             let file = run.project.resolve(run.directory, example.id.split('[').next().unwrap_or_default());
-            let message = example.exception["message"].as_str().unwrap_or_default();
+            let message =
+                example.exception["message"].as_str().or(example.pending_message.as_deref()).unwrap_or_default();
             results.add(&format!("{file}::{}", example.full_description), status, Some(file), message);
         }
         Ok(())
@@ -57,6 +58,7 @@ struct Example {
     id: String,
     full_description: String,
     status: String,
+    pending_message: Option<String>,
     #[serde(default)]
     exception: serde_json::Value,
 }

@@ -78,8 +78,16 @@ fn real_output_is_read_test_by_test_with_its_messages() {
     for &(reader, text, expected) in SAMPLES {
         assert_eq!(listing(reader, text), expected);
         let tests = read(reader, text).tests;
-        assert!(tests.values().all(|test| test.message.is_empty() == (test.outcome != Status::Failed)), "{tests:?}");
+        let mut that_ran = tests.values().filter(|test| test.outcome != Status::Skipped);
+        assert!(that_ran.all(|test| test.message.is_empty() == (test.outcome == Status::Passed)), "{tests:?}");
     }
+}
+
+#[test]
+fn a_skipped_test_keeps_its_reason() {
+    let tests = read(junit::read, include_str!("samples/pytest.xml")).tests;
+    let skipped = tests.values().find(|test| test.outcome == Status::Skipped).unwrap();
+    assert!(skipped.message.starts_with("unconditional skip"), "{skipped:?}");
 }
 
 #[test]

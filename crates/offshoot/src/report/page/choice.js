@@ -45,6 +45,7 @@ function testEvidence(index) {
       html("code", suite.command),
       `: ${suite.ran_on_patch} ran, of ${suite.passed_on_base} passing on the base`,
       suite.failed_on_base > 0 && ` and ${suite.failed_on_base} failing there`,
+      suite.skipped_on_base > 0 && `, with ${suite.skipped_on_base} skipped`,
       suite.not_run_because && `: ${suite.not_run_because}`,
     );
   const ending = (title, { status, output }) => [

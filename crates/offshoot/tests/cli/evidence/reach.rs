@@ -60,6 +60,21 @@ fn one_test_without_its_server_is_named_although_others_reach_the_change() {
 }
 
 #[test]
+fn a_test_that_skips_itself_without_its_server_is_named_and_other_skips_are_counted() {
+    let skips = |reason| {
+        buggy_with(&[(TESTS, "", &format!("\n    def test_stored(self):\n        self.skipTest('{reason}')\n"))])
+    };
+    let repo = skips("Redis is not running");
+    let chosen = select(&repo, &[&[mean(FIX)]], &[]);
+    assert_untested(&chosen, "test_stored: a test that cannot reach its server");
+    let doctor = offshoot(&repo).run(&["doctor"]).stdout;
+    assert!(doctor.contains("with 1 skipped") && doctor.contains("service = \"redis-server"), "{doctor}");
+
+    let chosen = select(&skips("only on Windows"), &[&[mean(FIX)]], &[]);
+    assert_eq!((chosen.verdict.verified, chosen.checks(0).suites[0].skipped_on_base), (Verified::Regressions, 1));
+}
+
+#[test]
 fn tests_that_need_a_server_are_reported_first_and_run_with_a_service() {
     let connects =
         "__import__('socket').create_connection(('127.0.0.1', 48213)).close(); self.assertEqual(mean([9]), 9)";

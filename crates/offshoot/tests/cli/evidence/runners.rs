@@ -98,6 +98,32 @@ fn needs_toolchains_rake() {
     }
 }
 
+#[test]
+#[ignore = "needs pytest, Go, Node 20, RSpec, rake, minitest and test-unit"]
+fn needs_toolchains_a_skip_for_want_of_a_server_is_named() {
+    let check = |project: &[&str], source: &str, file: &str, tests: &str| {
+        let repo = toy(project);
+        repo.write(file, tests.replace("WHY", "\"Redis is not running\""));
+        repo.commit();
+        let chosen = select(&repo, &[&[(source, "n * 2", "n + n")]], &[]);
+        let checks = chosen.checks(0);
+        assert!(!checks.ran && checks.untested.concat().contains("cannot reach its server"), "{project:?}: {checks:?}");
+    };
+    for tests in
+        ["import pytest\npytest.skip(WHY, allow_module_level=True)", "import pytest\ndef test_a(): pytest.skip(WHY)"]
+    {
+        check(&["pytest"], "calc.py", "tests/test_store.py", tests);
+    }
+    let go = "package calc\nimport \"testing\"\nfunc TestStore(t *testing.T) { t.Skip(WHY) }\n";
+    check(&["go"], "calc.go", "store_test.go", go);
+    check(&["node"], "calc.js", "test/store.test.js", "require('node:test')('stores', (t) => t.skip(WHY));");
+    check(&["rspec"], "lib/calc.rb", "spec/store_spec.rb", "RSpec.describe('store') { it('stores') { skip WHY } }");
+    let minitest = "require 'minitest/autorun'\nclass S < Minitest::Test\ndef test_a() = skip(WHY)\nend";
+    check(&["rake", "minitest"], "lib/calc.rb", "test/store_test.rb", minitest);
+    let test_unit = "require 'test/unit'\nclass S < Test::Unit::TestCase\ndef test_a() = omit(WHY)\nend";
+    check(&["rake", "test-unit"], "lib/calc.rb", "test/store_test.rb", test_unit);
+}
+
 /// The test in the middle never ends on the base, and the patch breaks only the one after it.
 fn check_hidden(repo: &Repo, source: &str, arguments: &[&str], said: &str) {
     let chosen = select(repo, &[&[(source, "n * 2", "n % 9 * 2")]], arguments);
